@@ -1,0 +1,46 @@
+//! Turns the stack of each entry into a call site, looking at each distinct frame once.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use ranklens_model::{Site, Track};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
+
+use super::values::{Value, Values};
+use crate::torch::traceback::ownership;
+
+#[derive(Default)]
+pub(super) struct Stacks {
+    /// For each frame's dictionary, a hash of its content and whose code it is.
+    frames: FxHashMap<u32, (u64, u8)>,
+    sites: FxHashMap<u64, u32>,
+}
+
+impl Stacks {
+    /// The index in `track` of the site of a stack whose innermost frame comes first; past the end where it has none.
+    pub(super) fn site(&mut self, values: &Values<'_>, stack: Value, track: &mut Track) -> u32 {
+        let (mut hasher, mut best) = (FxHasher::default(), (0, Value::Null));
+        for &frame in values.list(stack) {
+            let Value::Dict(key) = frame else { continue };
+            let (hash, owner) = *self.frames.entry(key).or_insert_with(|| {
+                let (file, line, _) = parts(values, frame);
+                (FxBuildHasher.hash_one((file.rsplit('/').next(), line)), ownership(file))
+            });
+            hash.hash(&mut hasher);
+            best = if owner > best.0 { (owner, frame) } else { best };
+        }
+        if best.0 == 0 {
+            return u32::MAX;
+        }
+        let stack = hasher.finish();
+        *self.sites.entry(stack).or_insert_with(|| {
+            let (file, line, function) = parts(values, best.1);
+            track.sites.push(Site { file: file.into(), line, function: function.into(), stack });
+            track.sites.len() as u32 - 1
+        })
+    }
+}
+
+fn parts<'v>(values: &'v Values<'_>, frame: Value) -> (&'v str, u32, &'v str) {
+    let line = values.integer(values.field(frame, "line")).unwrap_or(0) as u32;
+    (values.text(values.field(frame, "filename")), line, values.text(values.field(frame, "name")))
+}

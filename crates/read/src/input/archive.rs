@@ -1,0 +1,165 @@
+//! Peels compression, archives and UTF-16 off a stream.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Metered, Parser, Place, Stream, Visited};
+
+/// The most layers around one file: a gzipped log in a `.tar.gz` in a `.zip` has four.
+const DEPTH_LIMIT: usize = 6;
+
+enum Wrapping {
+    Gzip,
+    Zstd,
+    Tar,
+    Zip,
+    Utf16(&'static Encoding),
+}
+
+fn wrapping(head: &[u8]) -> Option<Wrapping> {
+    let alternates = |zero: usize| {
+        head.len() >= 32 && head[..32].iter().enumerate().all(|(at, byte)| (*byte == 0) == (at % 2 == zero))
+    };
+    match head {
+        [0x1f, 0x8b, 0x08, ..] => Some(Wrapping::Gzip),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Wrapping::Zstd),
+        // A PyTorch checkpoint is a zip file too, and its first member is always `data.pkl`.
+        [b'P', b'K', 3, 4, rest @ ..] => {
+            memchr::memmem::find(&rest[..rest.len().min(320)], b"/data.pkl").is_none().then_some(Wrapping::Zip)
+        }
+        [0xff, 0xfe, ..] => Some(Wrapping::Utf16(UTF_16LE)),
+        [0xfe, 0xff, ..] => Some(Wrapping::Utf16(UTF_16BE)),
+        _ if head.get(257..262) == Some(b"ustar") => Some(Wrapping::Tar),
+        _ if alternates(1) => Some(Wrapping::Utf16(UTF_16LE)),
+        _ if alternates(0) => Some(Wrapping::Utf16(UTF_16BE)),
+        _ => None,
+    }
+}
+
+/// Unpacks a file on disk, where an archive's foreign members can be jumped over.
+pub(super) fn unpack_file<T>(place: Place, mut file: Metered<'_>, parse: Parser<'_, T>, visited: &mut Visited<T>) {
+    let mut head = Vec::new();
+    if file.file.metadata().is_ok_and(|metadata| metadata.is_file()) {
+        // A failure here shows again, and is reported, when the stream is read.
+        let _ = (&file.file).take(512).read_to_end(&mut head).and(file.rewind());
+    }
+    let outcome = match wrapping(&head) {
+        Some(Wrapping::Tar) => {
+            tar::Archive::new(file).entries_with_seek().and_then(|all| tar_members(&place, all, parse, visited))
+        }
+        Some(Wrapping::Zip) if has_zip_directory(&mut file) => zip_members(&place, file, parse, visited),
+        _ => return unpack(place, Box::new(file), parse, visited),
+    };
+    note_failure(&place, outcome, visited);
+}
+
+/// Unpacks any stream, and parses each plain stream in it.
+pub(super) fn unpack<T>(place: Place, reader: Box<dyn Read + '_>, parse: Parser<'_, T>, visited: &mut Visited<T>) {
+    let stream = Stream::new(place.clone(), reader);
+    let Some(wrapping) = wrapping(stream.head()) else {
+        return visited.results.push(parse(stream));
+    };
+    if place.depth >= DEPTH_LIMIT {
+        return visited
+            .notes
+            .push(format!("{}: passed over, as it is packed more than {DEPTH_LIMIT} deep.", place.name));
+    }
+    let inner = Place { depth: place.depth + 1, ..place.clone() };
+    let mut descend = |reader: Box<dyn Read + '_>| unpack(inner.clone(), reader, parse, visited);
+    let outcome = match wrapping {
+        Wrapping::Gzip => return descend(Box::new(flate2::read::MultiGzDecoder::new(stream))),
+        Wrapping::Utf16(encoding) => {
+            return descend(Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(stream)));
+        }
+        Wrapping::Zstd => zstd::Decoder::new(stream).map(|decoder| descend(Box::new(decoder))),
+        Wrapping::Tar => tar::Archive::new(stream).entries().and_then(|all| tar_members(&place, all, parse, visited)),
+        Wrapping::Zip => streamed_zip_members(&place, stream, parse, visited),
+    };
+    note_failure(&place, outcome, visited);
+}
+
+fn note_failure<T>(place: &Place, outcome: io::Result<()>, visited: &mut Visited<T>) {
+    if let Err(error) = outcome {
+        visited.notes.push(format!("{}: the archive cannot be read to its end ({error}).", place.name));
+    }
+}
+
+fn member_of(archive: &Place, path: &[u8]) -> Place {
+    let path = String::from_utf8_lossy(path);
+    let name = format!("{}/{}", archive.name, path.trim_start_matches("./")).into();
+    Place { name, named_by_user: false, depth: archive.depth + 1 }
+}
+
+fn tar_members<T>(
+    place: &Place,
+    entries: tar::Entries<'_, impl Read>,
+    parse: Parser<'_, T>,
+    visited: &mut Visited<T>,
+) -> io::Result<()> {
+    for entry in entries {
+        let entry = entry?;
+        if entry.header().entry_type().is_file() {
+            let (member, length) = (member_of(place, &entry.path_bytes()), entry.size());
+            unpack(member, Box::new(Whole(entry.take(length))), parse, visited);
+        }
+    }
+    Ok(())
+}
+
+/// Turns the early end of a member of a cut archive into an error, so that it is not taken for the whole file.
+struct Whole<R>(io::Take<R>);
+
+impl<R: Read> Read for Whole<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if self.0.limit() > 0 && !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            length => Ok(length),
+        }
+    }
+}
+
+/// Whether the file ends in a zip directory. The zip library would search the whole of a huge file for one.
+fn has_zip_directory(file: &mut Metered<'_>) -> bool {
+    const LONGEST_TRAILER: u64 = 22 + u16::MAX as u64;
+    let mut tail = Vec::new();
+    let start = file.unread.saturating_sub(LONGEST_TRAILER);
+    let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.file.read_to_end(&mut tail)).and(file.rewind());
+    read.is_ok() && memchr::memmem::rfind(&tail, b"PK\x05\x06").is_some()
+}
+
+fn zip_members<T>(place: &Place, file: Metered<'_>, parse: Parser<'_, T>, visited: &mut Visited<T>) -> io::Result<()> {
+    let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
+    for index in 0..archive.len() {
+        match archive.by_index(index) {
+            Ok(member) if member.is_file() => {
+                unpack(member_of(place, member.name_raw()), Box::new(member), parse, visited)
+            }
+            Ok(_) => {}
+            Err(error) => note_failure(place, Err(error.into()), visited),
+        }
+    }
+    Ok(())
+}
+
+fn streamed_zip_members<T>(
+    place: &Place,
+    mut stream: Stream<'_>,
+    parse: Parser<'_, T>,
+    visited: &mut Visited<T>,
+) -> io::Result<()> {
+    // A checkpoint may begin like a zip file, so only one that is called a zip file or yields a member is reported.
+    let mut is_archive = place.named_by_user || place.name.ends_with(".zip");
+    loop {
+        match zip::read::read_zipfile_from_stream(&mut stream) {
+            Ok(Some(member)) if member.is_file() => {
+                unpack(member_of(place, member.name_raw()), Box::new(member), parse, visited)
+            }
+            Ok(Some(_)) => {}
+            Err(error) if is_archive => return Err(error.into()),
+            Ok(None) | Err(_) => return Ok(()),
+        }
+        is_archive = true;
+    }
+}

@@ -1,0 +1,127 @@
+use ranklens_model::Collective::{self, AllGather, AllReduce, AllToAll, Broadcast, Reduce, ReduceScatter, SendRecv};
+use ranklens_model::MeasuredRun;
+
+use super::*;
+
+fn read_as(name: &str, text: &str) -> Measurements {
+    gather(input::visit_bytes(name, text.as_bytes(), &parse))
+}
+
+fn only(text: &str) -> MeasuredRun {
+    let mut found = read_as("a.txt", text);
+    assert_eq!((found.runs.len(), &found.notes[..]), (1, &[][..]), "{found:?}");
+    found.runs.remove(0)
+}
+
+fn devices(hosts: &[&str]) -> String {
+    let line = |(rank, host)| format!("#  Rank  {rank} Group  0 Pid 7 on {host} device  0 [0000:1b:00] NVIDIA H100\n");
+    "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor) graph: 0\n".to_owned()
+        + &hosts.iter().enumerate().map(line).collect::<String>()
+}
+
+const ALL_REDUCE_ON_4: &str = "4000000 1000000 float sum -1 40.00 100.00 150.00 0 41.00 97.56 146.34 0\n";
+
+#[test]
+fn a_bare_row_shows_its_collective_and_often_its_ranks() {
+    let figures = |busbw: &str, checks: [&str; 2]| {
+        format!("40.00 100.00 {busbw} {} 40.00 100.00 {busbw} {}", checks[0], checks[1])
+    };
+    let cases: [(_, _, _, &[Collective], _); 10] = [
+        ("1000000 float sum -1", "175.00", ["0", "0"], &[AllReduce], Some(8)),
+        ("1000000 float sum", "100.00", ["1e-07", "1e-07"], &[AllReduce], Some(2)),
+        ("1000000 float sum -1", "100.00", ["0", "N/A"], &[SendRecv], None),
+        ("1000000 float sum -1", "100.00", ["N/A", "N/A"], &[AllReduce, SendRecv], None),
+        ("250000 float none -1", "75.00", ["0", "0"], &[AllGather], Some(4)),
+        ("250000 float none -1", "75.00", ["0", "N/A"], &[AllToAll], Some(4)),
+        ("250000 float", "75.00", ["N/A", "N/A"], &[AllGather, AllToAll], Some(4)),
+        ("500000 half sum -1", "75.00", ["0", "0"], &[ReduceScatter], Some(4)),
+        ("1000000 float 0", "100.00", ["0", "0"], &[Broadcast], None),
+        ("1000000 float max 2", "100.00", ["0", "0"], &[Reduce], None),
+    ];
+    for (leading, busbw, checks, collectives, ranks) in cases {
+        let run = only(&format!("4000000 {leading} {}", figures(busbw, checks)));
+        assert_eq!((&run.collectives[..], run.ranks, run.nodes), (collectives, ranks, None), "{leading}");
+        assert_eq!(run.times, [(4_000_000, 40.0)]);
+    }
+}
+
+#[test]
+fn prefixes_timestamps_and_extra_columns_change_nothing() {
+    let plain = devices(&["a", "a", "b", "b"]) + ALL_REDUCE_ON_4;
+    let prefixed = |prefix: &str| plain.lines().map(|line| format!("{prefix}{line}\r\n")).collect::<String>();
+    let wide =
+        plain.replace("150.00 0", "150.00 0 39.0 44.0 43.0 2.10").replace("146.34 0", "146.34 0 39.0 44.0 43.0 2.10");
+    let dated = plain.replace("146.34 0", "146.34 0 2026-01-28 14:50:17");
+    for text in [prefixed(" 0: "), prefixed("[1,0]<stdout>:"), prefixed("[STAT]:"), prefixed("12:00:01 "), wide, dated]
+    {
+        assert_eq!(only(&text), only(&plain), "{text}");
+    }
+    assert_eq!((only(&plain).ranks, only(&plain).nodes), (Some(4), Some(2)));
+}
+
+#[test]
+fn debug_lines_inside_a_row_are_stepped_over() {
+    let text = "0: 4000000 1000000 float sum -1gpu7:12:12 [0] NCCL INFO Launch mode Parallel\n\
+                1: 8gpu:13:13 [1] NCCL INFO Channel 00 : 0 1 2 3\n\
+                0:  40.00 100.00 150.00 0gpu7:12:12 [0] NCCL INFO AllReduce: opCount 1\n\
+                0:  41.00 97.56 146.34 0\n";
+    let run = only(text);
+    assert_eq!((run.times, run.ranks), (vec![(4_000_000, 40.0)], Some(4)));
+}
+
+#[test]
+fn runs_in_one_file_stay_apart_and_a_row_without_its_time_is_counted() {
+    let gather = "# Collective test starting: gather_perf\n".to_owned() + &devices(&["a", "b"]);
+    let text = devices(&["a"; 4])
+        + ALL_REDUCE_ON_4
+        + "8000000 2000000 float sum -1\n"
+        + &gather
+        + "0 0 float none 0 0.1 0.00 0.00 0 0.1 0.00 0.00 0\n64 8 float none 0 9.0 0.01 0.00 0 9.0 0.01 0.00 0\n";
+    let found = read_as("a.txt", &text);
+    let runs: Vec<_> = found.runs.iter().map(|run| (run.collectives[0], run.nodes, run.times.len())).collect();
+    assert_eq!(runs, [(AllReduce, Some(1), 1), (Collective::Gather, Some(2), 1)]);
+    assert_eq!(found.notes, ["a.txt:6: 1 row without a usable time left out."]);
+}
+
+#[test]
+fn times_are_microseconds_whatever_the_column_holds() {
+    let first_version =
+        "#  bytes  N  type  op  time  algbw  busbw  res\n4000000 1000000 float sum 0.040 100.00 150.00 0e+00";
+    let host_times =
+        "# size count type redop root cputime algbw busbw\n4000000 1000000 float sum -1 3.1 100.00 150.00 0";
+    for text in [first_version, host_times, "4000000 1000000 float sum -1 4.1e+01 100.00 150.00 0"] {
+        assert_eq!(only(text).times, [(4_000_000, 40.0)], "{text}");
+    }
+}
+
+#[test]
+fn a_shortened_list_of_devices_is_not_taken_for_the_group() {
+    let row = "4000000 1000000 float sum -1 40.00 100.00 187.50 0";
+    let place = |hosts: &[&str]| (only(&(devices(hosts) + row)).ranks, only(&(devices(hosts) + row)).nodes);
+    assert_eq!(place(&["a", "a"]), (Some(16), None));
+    assert_eq!(place(&["a", "a", "a", "a", "b"]), (Some(16), Some(4)));
+}
+
+#[test]
+fn json_lists_processes_and_not_ranks() {
+    let half = r#"{"time": 40.0, "alg_bw": 100.0, "bus_bw": 175.0, "nwrong": null}"#;
+    let run = only(&format!(
+        r#"{{"args": ["./build/all_reduce_perf"], "nccl_version": 22902, "config": {{"nthreads": 1, "ngpus": 4, "devices": [
+            {{"rank": 0, "hostname": "a", "device_info": "NVIDIA B200"}}, {{"rank": 4, "hostname": "b"}}]}},
+            "results": [{{"size": 4000000, "count": 1000000, "type": "float", "redop": "sum", "root": "    -1",
+            "out_of_place": {half}, "in_place": {half}}}]}}"#
+    ));
+    assert_eq!((&run.collectives[..], run.ranks, run.nodes), (&[AllReduce][..], Some(8), Some(2)));
+    assert_eq!((run.device.as_deref(), &run.conditions[..]), (Some("NVIDIA B200"), &["NCCL 2.29.2".to_owned()][..]));
+}
+
+#[test]
+fn a_table_gives_a_run_for_each_group_and_names_its_bad_rows() {
+    let text = "collective,ranks,nodes,bytes,time_us\nall_reduce,2,1,8,5\nalltoall,4,2,8,6\nall_reduce,2,1,1KiB,7\nall_reduce,2,1,8,NaN\n";
+    let found = read_as("t.csv", text);
+    assert_eq!(
+        found.runs.iter().map(|run| &run.times[..]).collect::<Vec<_>>(),
+        [&[(8, 5.0), (1024, 7.0)][..], &[(8, 6.0)]]
+    );
+    assert!(found.notes[0].starts_with("t.csv: 1 row left out, the first on line 5"), "{:?}", found.notes);
+}

@@ -1,0 +1,157 @@
+//! The debug logs of NCCL and RCCL, and the text form of RCCL's recorder.
+
+mod authors;
+mod call;
+mod calls;
+mod digits;
+mod event;
+mod process;
+mod ranks;
+pub(crate) mod record;
+pub(crate) mod recorder;
+pub(crate) mod warnings;
+
+use std::sync::Arc;
+
+use ranklens_model::units::counted;
+use ranklens_model::{Evidence, Facts};
+
+use self::authors::Authors;
+use self::event::Event;
+use self::process::ProcessLog;
+use self::record::{Author, Body, Level, Record};
+use crate::file_name;
+use crate::text::prefix;
+
+/// NCCL's records in one file, sorted out by process.
+pub(crate) struct Log {
+    file: Arc<str>,
+    authors: Authors,
+    /// For each author, the index of its latest process.
+    current: Vec<usize>,
+    processes: Vec<ProcessLog>,
+    last_writer: Option<usize>,
+    /// Whether the last record was understood, and so reached its end.
+    is_last_whole: bool,
+    banner: Option<String>,
+    damaged_records: u64,
+}
+
+impl Log {
+    pub(crate) fn new(file: Arc<str>) -> Self {
+        Self {
+            file,
+            authors: Authors::default(),
+            current: Vec::new(),
+            processes: Vec::new(),
+            last_writer: None,
+            is_last_whole: false,
+            banner: None,
+            damaged_records: 0,
+        }
+    }
+
+    pub(crate) fn take(&mut self, record: &Record<'_>, line: u64) {
+        self.is_last_whole = matches!(record.body, Body::Call(_));
+        let Some(author) = &record.author else {
+            self.damaged_records += 1;
+            return;
+        };
+        match &record.body {
+            Body::Call(call) => self.writer(record, author, line, None).take_call(call, author.device, line),
+            Body::Damaged => {
+                self.damaged_records += 1;
+                self.writer(record, author, line, None).calls.note_damage();
+            }
+            Body::Other(level, message) => {
+                self.take_other(record, author, line, *level, &String::from_utf8_lossy(message))
+            }
+        }
+    }
+
+    fn take_other(&mut self, record: &Record<'_>, author: &Author<'_>, line: u64, level: Level, message: &str) {
+        let event = match level {
+            Level::Info => event::parse_info(message),
+            Level::Call | Level::Trace => event::parse_traced(message),
+            Level::Warn => None,
+        };
+        self.is_last_whole = event.is_some();
+        let file = self.file.clone();
+        let evidence = || Evidence::at_line(&file, line, &String::from_utf8_lossy(record.text));
+        let process = self.writer(record, author, line, event.as_ref());
+        if let Some(event) = event {
+            process.take_event(event, author.thread, line, evidence);
+        } else if level == Level::Warn {
+            process.take_sign(warnings::classify(&String::from_utf8_lossy(record.text)), evidence());
+        }
+    }
+
+    /// Takes a line that has no prefix: the version banner, or the tail of a call record whose head was lost.
+    pub(crate) fn take_unprefixed(&mut self, text: &str) {
+        if text.contains("[nranks=") {
+            self.damaged_records += 1;
+        } else if let Some(version) = event::version(text) {
+            self.banner = Some(version.to_owned());
+        }
+    }
+
+    #[inline(always)]
+    fn writer(
+        &mut self,
+        record: &Record<'_>,
+        author: &Author<'_>,
+        line: u64,
+        event: Option<&Event<'_>>,
+    ) -> &mut ProcessLog {
+        let greeting = if let Some(Event::Starting(greeting)) = event { Some(greeting) } else { None };
+        let index = self.authors.identify(author, || greeting.is_some());
+        let is_outlived =
+            |&process: &usize| greeting.is_some_and(|greeting| self.processes[process].is_outlived_by(greeting));
+        if self.current.get(index).is_none_or(is_outlived) {
+            self.add_process(record, author, line, index);
+        }
+        self.last_writer = Some(self.current[index]);
+        &mut self.processes[self.current[index]]
+    }
+
+    #[cold]
+    fn add_process(&mut self, record: &Record<'_>, author: &Author<'_>, line: u64, index: usize) {
+        let before = String::from_utf8_lossy(record.before);
+        let speaker = prefix::split(&prefix::without_colours(&before)).0;
+        let task =
+            speaker.rank.map(|rank| rank.0).or(speaker.task).or(file_name::log_rank(&self.file).map(|rank| rank.0));
+        let first_record = Evidence::at_line(&self.file, line, &String::from_utf8_lossy(record.text));
+        self.current.resize(self.current.len().max(index + 1), 0);
+        self.current[index] = self.processes.len();
+        self.processes.push(ProcessLog::new(index, first_record, task, author.device));
+    }
+
+    /// `is_cut` says that the rest of the file is unreadable, and `ends_in_record` that its last line has no end.
+    pub(crate) fn finish(self, is_cut: bool, ends_in_record: bool) -> Facts {
+        let ends_in_record = ends_in_record && !self.is_last_whole;
+        let mut facts = Facts { damaged_records: self.damaged_records, ..Facts::default() };
+        for (index, mut process) in self.processes.into_iter().enumerate() {
+            if process.calls.track.gaps.tail {
+                facts.notes.push(format!("{}: a process has more calls or communicators than are read.", self.file));
+            }
+            process.calls.track.gaps.tail |= is_cut || (ends_in_record && self.last_writer == Some(index));
+            let author = &self.authors.known[process.author];
+            process.finish(
+                String::from_utf8_lossy(&author.host).into(),
+                author.pid,
+                self.banner.as_deref(),
+                &mut facts,
+            );
+        }
+        if self.damaged_records > 0 {
+            facts.notes.push(format!(
+                "{}: {} passed over.",
+                self.file,
+                counted(self.damaged_records as usize, "damaged record")
+            ));
+        } else if ends_in_record {
+            facts.notes.push(format!("{}: ends in the middle of a line, so later records may be lost.", self.file));
+        }
+        facts
+    }
+}
