@@ -1,0 +1,224 @@
+//! Runs the players' calls in the abstract, to find an order and to see where they would stick.
+
+use std::collections::VecDeque;
+
+use ranklens_model::{Job, Op, Source, State, Track};
+use rustc_hash::FxHashSet;
+
+use super::operations::{Flaw, Operations, track};
+use super::{Faulty, Player, Step};
+
+pub(super) struct Execution {
+    /// Indices into the list of operations, as they finish.
+    pub(super) order: Vec<u32>,
+    /// For each player.
+    pub(super) steps: Vec<Vec<Step>>,
+    /// How many batches were assumed.
+    pub(super) fusions: usize,
+}
+
+/// How far a player has come.
+struct Cursor<'a> {
+    track: &'a Track,
+    /// Until the end, their `operation` is an index into the list of operations.
+    steps: Vec<Step>,
+    /// The start of the batch that it is in.
+    batch: usize,
+    /// The first step that it has not issued.
+    next: usize,
+    /// The issued steps that have not finished.
+    open: usize,
+    /// The last batch that was enlarged.
+    fused: Option<usize>,
+}
+
+struct Machine<'a> {
+    operations: &'a mut Operations,
+    cursors: Vec<Cursor<'a>>,
+    /// For each operation, the parties that have yet to issue it; 0 once it is over.
+    absent: Vec<u32>,
+    free: VecDeque<usize>,
+    order: Vec<u32>,
+    fusions: usize,
+}
+
+pub(super) fn run(job: &Job, operations: &mut Operations, players: &[Player], faulty: Faulty) -> Execution {
+    let cursor = |(index, player)| {
+        let track = track(job, operations.source, player);
+        Cursor { track, steps: steps(track, operations, index), batch: 0, next: 0, open: 0, fused: None }
+    };
+    let cursors = players.iter().enumerate().map(cursor).collect();
+    let absent = operations.list.iter().map(|candidate| candidate.operation.party_count).collect();
+    let mut machine =
+        Machine { operations, cursors, absent, free: (0..players.len()).collect(), order: Vec::new(), fusions: 0 };
+    for player in 0..players.len() {
+        machine.advance();
+        while machine.cursors[player].open > 0 {
+            machine.resolve(player, faulty);
+            machine.advance();
+        }
+    }
+    machine.finish()
+}
+
+/// A player's calls that are to run, in their recorded groups.
+fn steps(track: &Track, operations: &Operations, player: usize) -> Vec<Step> {
+    let (mut steps, mut joins_batch) = (Vec::new(), false);
+    for ((recorded, &operation), call) in track.calls.iter().zip(&operations.of_call[player]).zip(0..) {
+        joins_batch &= recorded.grouped;
+        if operations.list.get(operation as usize).is_some_and(|candidate| candidate.flaw.is_none()) {
+            steps.push(Step { operation, call, joins_batch });
+            joins_batch = true;
+        }
+    }
+    steps
+}
+
+impl Cursor<'_> {
+    fn is_message(&self, step: &Step) -> bool {
+        self.track.signature(step.call as usize).op.is_point_to_point()
+    }
+
+    /// Where the sends and receives that follow its batch end. An exchange has each peer once in each direction, so a
+    /// repeat belongs to the next.
+    fn end_of_exchange(&self) -> usize {
+        let key = |step: &Step| {
+            let signature = self.track.signature(step.call as usize);
+            (self.track.calls[step.call as usize].handle, signature.op == Op::Send, signature.root)
+        };
+        let mut seen: FxHashSet<_> = self.steps[self.batch..self.next].iter().map(key).collect();
+        let further = self.steps[self.next..].iter().take_while(|step| self.is_message(step) && seen.insert(key(step)));
+        self.next + further.count()
+    }
+}
+
+impl Machine<'_> {
+    /// Lets every player go on until it waits or is done.
+    fn advance(&mut self) {
+        while let Some(player) = self.free.pop_front() {
+            let cursor = &mut self.cursors[player];
+            if cursor.open == 0 && cursor.next < cursor.steps.len() {
+                cursor.batch = cursor.next;
+                let end = cursor.next + 1;
+                self.issue(player, end);
+            }
+        }
+    }
+
+    /// Issues a player's steps up to `end`, and the rest of the recorded group that this ends in.
+    fn issue(&mut self, player: usize, end: usize) {
+        let cursor = &mut self.cursors[player];
+        let (start, end) = (cursor.next, end + cursor.steps[end..].iter().take_while(|step| step.joins_batch).count());
+        cursor.next = end;
+        for index in start..end {
+            let cursor = &mut self.cursors[player];
+            cursor.steps[index].joins_batch = index > cursor.batch;
+            let operation = cursor.steps[index].operation;
+            if self.absent[operation as usize] > 0 {
+                cursor.open += 1;
+                self.absent[operation as usize] -= 1;
+                if self.absent[operation as usize] == 0 {
+                    self.order.push(operation);
+                    self.release(operation);
+                }
+            }
+        }
+        if self.cursors[player].open == 0 {
+            self.free.push_back(player);
+        }
+    }
+
+    fn has_issued(&self, player: u32, call: u32) -> bool {
+        let cursor = &self.cursors[player as usize];
+        cursor.steps.get(cursor.next).is_none_or(|step| step.call > call)
+    }
+
+    /// Ends the wait of those who have issued an operation.
+    fn release(&mut self, operation: u32) {
+        for party in self.operations.list[operation as usize].operation.parties(&self.operations.parties) {
+            if self.has_issued(party.player, party.call) {
+                let cursor = &mut self.cursors[party.player as usize];
+                cursor.open -= 1;
+                self.free.extend((cursor.open == 0).then_some(party.player as usize));
+            }
+        }
+    }
+
+    /// Follows the waits from a player until they come round. Returns each player of the cycle with the step it is in.
+    fn cycle(&self, mut player: usize) -> Vec<(usize, Step)> {
+        let (mut path, mut seen) = (Vec::new(), FxHashSet::default());
+        while seen.insert(player) {
+            let cursor = &self.cursors[player];
+            let mut open = cursor.steps[cursor.batch..cursor.next].iter();
+            let step =
+                *open.find(|step| self.absent[step.operation as usize] > 0).expect("a waiting player is in a call");
+            path.push((player, step));
+            let mut parties =
+                self.operations.list[step.operation as usize].operation.parties(&self.operations.parties).iter();
+            let late = parties.find(|party| !self.has_issued(party.player, party.call));
+            player = late.expect("an open operation lacks a party").player as usize;
+        }
+        path.split_off(path.iter().position(|(member, _)| *member == player).unwrap_or(0))
+    }
+
+    /// Nobody can go on: breaks the cycle that `player` waits for.
+    fn resolve(&mut self, player: usize, faulty: Faulty) {
+        let cycle = self.cycle(player);
+        let in_message = |(player, step): &&(usize, Step)| self.cursors[*player].is_message(step);
+        let exchanges =
+            cycle.iter().filter(in_message).map(|&(player, _)| (player, self.cursors[player].end_of_exchange()));
+        let mut fusions: Vec<_> = exchanges.filter(|&(player, end)| end > self.cursors[player].next).collect();
+        if fusions.is_empty() {
+            // A message may be asynchronous, and so must a collective have been that is known to have finished.
+            let has_finished = |(player, step): &&(usize, Step)| {
+                let track = self.cursors[*player].track;
+                track.source == Source::Trace || track.calls[step.call as usize].state == State::Completed
+            };
+            let overlapping = cycle.iter().find(in_message).or_else(|| cycle.iter().find(has_finished));
+            fusions.extend(overlapping.map(|&(player, _)| (player, self.cursors[player].next + 1)));
+        }
+        if fusions.is_empty() {
+            cycle.iter().for_each(|(_, step)| self.give_up(step.operation, faulty));
+        }
+        for (player, end) in fusions {
+            let cursor = &mut self.cursors[player];
+            self.fusions += usize::from(cursor.fused.replace(cursor.batch) != Some(cursor.batch));
+            self.issue(player, end);
+        }
+    }
+
+    fn give_up(&mut self, operation: u32, faulty: Faulty) {
+        if std::mem::take(&mut self.absent[operation as usize]) == 0 {
+            return;
+        }
+        let candidate = &mut self.operations.list[operation as usize];
+        match faulty {
+            Faulty::Skip => candidate.flaw = Some(Flaw::Deadlock),
+            Faulty::Keep => {
+                candidate.operation.is_faulty = true;
+                self.order.push(operation);
+            }
+        }
+        self.release(operation);
+    }
+
+    /// Renumbers the steps by the order, and drops those that were given up.
+    fn finish(self) -> Execution {
+        let mut places = vec![None; self.absent.len()];
+        self.order.iter().zip(0..).for_each(|(&operation, place)| places[operation as usize] = Some(place));
+        let renumber = |cursor: Cursor<'_>| {
+            let mut steps = Vec::with_capacity(cursor.steps.len());
+            for batch in cursor.steps.chunk_by(|_, next| next.joins_batch) {
+                let start = steps.len();
+                let kept = |step: &Step| {
+                    Some(Step { operation: places[step.operation as usize]?, joins_batch: true, ..*step })
+                };
+                steps.extend(batch.iter().filter_map(kept));
+                steps[start..].sort_by_key(|step| step.operation);
+                steps.get_mut(start).into_iter().for_each(|first| first.joins_batch = false);
+            }
+            steps
+        };
+        Execution { steps: self.cursors.into_iter().map(renumber).collect(), order: self.order, fusions: self.fusions }
+    }
+}

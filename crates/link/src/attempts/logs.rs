@@ -1,0 +1,122 @@
+//! Attempts in NCCL's logs. Processes that share a communicator ran together, and two that took one seat did not.
+
+use std::sync::Arc;
+
+use petgraph::unionfind::UnionFind;
+use ranklens_model::{Handle, Identity, Process, Source};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Something that only one process of an attempt can have.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Seat {
+    Pid(Option<Arc<str>>, u32),
+    Gpu(Option<Arc<str>>, u64),
+    /// A position in the largest communicator, where communicators have no ids.
+    Position(u32),
+    /// A device's index. Each process may see its GPU as number 0, so this counts only once an attempt is full.
+    Device(Option<Arc<str>>, Option<u32>),
+}
+
+/// Processes that are known, or taken, to have run together.
+#[derive(Default)]
+struct Company {
+    processes: Vec<usize>,
+    seats: FxHashSet<Seat>,
+    tasks: FxHashSet<u32>,
+    largest: usize,
+    /// Whether a communicator with an id ties several ranks together.
+    is_tied: bool,
+}
+
+impl Company {
+    fn admits(&self, other: &Self) -> bool {
+        let is_full = self.largest > 0 && self.processes.len() >= self.largest;
+        let clashes = |seat: &Seat| self.seats.contains(seat) && (is_full || !matches!(seat, Seat::Device(..)));
+        // The communicators of a job connect all its ranks, unless a launcher's numbers show that there is more to it.
+        let are_numbered_apart =
+            !self.tasks.is_empty() && !other.tasks.is_empty() && self.tasks.is_disjoint(&other.tasks);
+        !other.seats.iter().any(clashes) && (!(self.is_tied && other.is_tied) || are_numbered_apart)
+    }
+
+    fn take_in(&mut self, other: Self) {
+        self.processes.extend(other.processes);
+        self.seats.extend(other.seats);
+        self.tasks.extend(other.tasks);
+        self.largest = self.largest.max(other.largest);
+        self.is_tied |= other.is_tied;
+    }
+}
+
+fn handles(process: &Process) -> &[Handle] {
+    process.track(Source::Log).map_or(&[], |track| &track.handles)
+}
+
+pub(super) fn separate(processes: Vec<Process>) -> Vec<Vec<Process>> {
+    let mut attempts: Vec<Company> = Vec::new();
+    let mut latest_in_file: FxHashMap<Arc<str>, usize> = FxHashMap::default();
+    for company in companies(&processes) {
+        // A file is written in order, so what starts later in it cannot belong to an earlier attempt.
+        let file = processes[company.processes[0]].first_record.as_ref().map(|record| record.file.clone());
+        let earliest = file.as_ref().and_then(|file| latest_in_file.get(file)).copied().unwrap_or(0);
+        let index =
+            (earliest..attempts.len()).find(|&index| attempts[index].admits(&company)).unwrap_or(attempts.len());
+        attempts.resize_with(attempts.len().max(index + 1), Company::default);
+        attempts[index].take_in(company);
+        latest_in_file.extend(file.map(|file| (file, index)));
+    }
+    let mut slots: Vec<Option<Process>> = processes.into_iter().map(Some).collect();
+    attempts.iter().map(|attempt| attempt.processes.iter().filter_map(|&index| slots[index].take()).collect()).collect()
+}
+
+/// The sets of processes that ids tie together, in the order of their first records.
+fn companies(processes: &[Process]) -> Vec<Company> {
+    let mut together = UnionFind::new(processes.len());
+    let (mut uses, mut first_users) = (FxHashMap::default(), FxHashMap::default());
+    for (index, process) in processes.iter().enumerate() {
+        for handle in handles(process) {
+            let Identity::Id(id) = handle.identity else { continue };
+            // With `NCCL_COMM_ID` set, every run has the same id.
+            let nth: &mut usize = uses.entry((id, handle.size, handle.position)).or_default();
+            together.union(*first_users.entry((id, handle.size, *nth)).or_insert(index), index);
+            if !handle.ready {
+                // Ranks that disagree about the size still tried to start together.
+                together.union(*first_users.entry((id, None, *nth)).or_insert(index), index);
+            }
+            *nth += 1;
+        }
+        // The ranks of one process stand side by side, with the same first record.
+        if index > 0
+            && process.first_record == processes[index - 1].first_record
+            && process.pid == processes[index - 1].pid
+        {
+            together.union(index - 1, index);
+        }
+    }
+    let largest = processes.iter().flat_map(handles).filter_map(|handle| handle.size).max();
+    let (mut companies, mut by_root) = (Vec::<Company>::new(), FxHashMap::default());
+    for (index, process) in processes.iter().enumerate() {
+        let place = *by_root.entry(together.find_mut(index)).or_insert(companies.len());
+        companies.resize_with(companies.len().max(place + 1), Company::default);
+        companies[place].take_in(alone(index, process, largest));
+    }
+    companies
+}
+
+fn alone(index: usize, process: &Process, largest_of_all: Option<u32>) -> Company {
+    let handles = handles(process);
+    let is_tied = handles.iter().any(|handle| matches!(handle.identity, Identity::Id(_)) && handle.size > Some(1));
+    let in_largest = handles.iter().find(|handle| handle.size == largest_of_all && !is_tied && process.task.is_none());
+    let seats = [
+        process.pid.map(|pid| Seat::Pid(process.host.clone(), pid)),
+        handles.iter().find_map(|handle| handle.bus_id).map(|bus_id| Seat::Gpu(process.host.clone(), bus_id)),
+        in_largest.and_then(|handle| handle.position).map(|position| Seat::Position(position.0)),
+        Some(Seat::Device(process.host.clone(), process.device)),
+    ];
+    Company {
+        processes: vec![index],
+        seats: seats.into_iter().flatten().collect(),
+        tasks: process.task.into_iter().collect(),
+        largest: handles.iter().filter_map(|handle| handle.size).max().unwrap_or(0) as usize,
+        is_tied,
+    }
+}

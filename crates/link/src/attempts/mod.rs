@@ -1,0 +1,40 @@
+//! Keeps the runs and restarts of a job apart. Each source has its own way of showing them.
+
+mod dumps;
+mod logs;
+mod messages;
+
+use ranklens_model::{Process, Source, Symptom};
+
+/// The facts of one attempt.
+#[derive(Default)]
+pub(crate) struct Attempt {
+    pub(crate) processes: Vec<Process>,
+    pub(crate) symptoms: Vec<Symptom>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// Nothing ties the attempts of two sources together, so they are lined up from the last one backwards.
+pub(crate) fn separate(processes: Vec<Process>, symptoms: Vec<Symptom>) -> Vec<Attempt> {
+    let (logged, rest): (Vec<_>, Vec<_>) =
+        processes.into_iter().partition(|process| process.track(Source::Log).is_some());
+    let (dumped, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|process| process.track(Source::Dump).is_some());
+    let logs = logs::separate(logged);
+    let (dumps, stale) = dumps::separate(dumped);
+    let messages = messages::separate(symptoms, &logs);
+    let count = logs.len().max(dumps.len()).max(messages.len()).max(usize::from(!rest.is_empty()));
+    let mut attempts: Vec<Attempt> = (0..count).map(|_| Attempt::default()).collect();
+    for parts in [logs, dumps] {
+        for (attempt, processes) in attempts.iter_mut().rev().zip(parts.into_iter().rev()) {
+            attempt.processes.extend(processes);
+        }
+    }
+    for (attempt, symptoms) in attempts.iter_mut().rev().zip(messages.into_iter().rev()) {
+        attempt.symptoms = symptoms;
+    }
+    if let Some(last) = attempts.last_mut() {
+        last.processes.extend(rest);
+        last.notes.extend(stale);
+    }
+    attempts
+}
