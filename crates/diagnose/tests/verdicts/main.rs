@@ -1,0 +1,44 @@
+//! Files in, verdict out: the readers, linking, matching and the rules together.
+
+mod dumps;
+mod logs;
+mod made_job;
+mod messages;
+mod planted;
+mod records;
+
+use ranklens_diagnose::{Diagnosis, Status};
+
+/// A file's name and content.
+type File = (String, String);
+
+fn diagnose(files: &[File]) -> Option<Diagnosis> {
+    let facts = ranklens_read::read_bytes(files.iter().map(|(name, text)| (name.as_str(), text.as_bytes())));
+    let jobs = ranklens_link::link(facts, None);
+    ranklens_diagnose::diagnose(jobs.iter().enumerate().map(|(index, job)| (index + 1, job)), jobs.len())
+}
+
+/// The verdict in a line: `ok`, `inconclusive`, or each finding as `kind [ranks] confidence`.
+fn verdict(files: &[File]) -> String {
+    let diagnosis = diagnose(files).expect("the files hold a job");
+    assert!(diagnosis.findings.iter().all(|finding| !finding.evidence.is_empty()), "{diagnosis:#?}");
+    let describe = |finding: &ranklens_diagnose::Finding| {
+        let ranks: Vec<u32> = finding.ranks.iter().map(|rank| rank.0).collect();
+        format!("{} {ranks:?} {}", finding.kind.name(), finding.confidence.name())
+    };
+    match diagnosis.status {
+        Status::Ok => "ok".to_owned(),
+        Status::Inconclusive => "inconclusive".to_owned(),
+        Status::Fault => diagnosis.findings.iter().map(describe).collect::<Vec<_>>().join("; "),
+    }
+}
+
+/// One file, `job.log`.
+fn log(parts: &[String]) -> Vec<File> {
+    vec![("job.log".to_owned(), parts.concat())]
+}
+
+#[track_caller]
+fn check(files: &[File], expected: &str) {
+    assert_eq!(verdict(files), expected, "{:#?}", diagnose(files));
+}
