@@ -1,0 +1,237 @@
+//! The NCCL and RCCL back end. **It has never run on a GPU.**
+//!
+//! Every call into the library is made under the watchdog and followed by polling, whatever the group's mode:
+//! `NCCL_COMM_BLOCKING` can overrule the mode, and a split takes after its parent.
+
+mod api;
+mod gpu;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use self::api::{Api, Handle};
+use self::gpu::Runtime;
+pub(crate) use self::gpu::Stream;
+use crate::error::require;
+use crate::memory::Memory;
+use crate::mode::Nonblocking;
+use crate::startup::{Joining, Target};
+use crate::transport::{Link, Membership, Transfer, Transport};
+use crate::wait::{Pace, Wait};
+use crate::{Error, Place, Result};
+
+/// Whether there is a GPU. Without a runtime to ask, a driver counts, so that the missing runtime is reported.
+pub(crate) fn has_gpu() -> bool {
+    match Runtime::load() {
+        Ok(runtime) => runtime.device_count().is_ok_and(|count| count > 0),
+        Err(_) => gpu::drivers().contains(&true),
+    }
+}
+
+pub(crate) struct NcclTransport {
+    api: Api,
+    name: &'static str,
+    /// For each rank of this process.
+    gpus: Vec<Gpu>,
+}
+
+struct Gpu {
+    collectives: Stream,
+    copies: Arc<Stream>,
+}
+
+/// Where NCCL puts a communicator's handle. A background job may write to it after the call that was given it has
+/// returned, even after an abort, so its eight bytes are never freed. It holds zero once the communicator is gone.
+#[derive(Clone, Copy)]
+struct Slot {
+    handle: &'static AtomicUsize,
+    rank: usize,
+}
+
+impl Slot {
+    fn get(self) -> Option<Handle> {
+        Some(self.handle.load(Ordering::Acquire)).filter(|&handle| handle != 0).map(Handle)
+    }
+
+    fn take(self) -> Option<Handle> {
+        Some(self.handle.swap(0, Ordering::AcqRel)).filter(|&handle| handle != 0).map(Handle)
+    }
+
+    fn alive(link: &Link, group: &Membership) -> Result<Handle> {
+        link.state::<Self>().get().ok_or_else(|| Error::Aborted(group.name.clone()))
+    }
+}
+
+impl NcclTransport {
+    /// Opens the GPUs of this process's ranks, and fills in their `places`.
+    pub(crate) fn open(devices: Option<&[usize]>, places: &mut [Place], wait: &Wait) -> Result<Self> {
+        let _guard = wait.guard("the GPUs to open");
+        let runtime = Arc::new(Runtime::load()?);
+        let (name, files) = match runtime.is_hip() {
+            true => ("RCCL", ["librccl.so.1", "librccl.so"]),
+            false => ("NCCL", ["libnccl.so.2", "libnccl.so"]),
+        };
+
+        let no_gpu =
+            |cause: String| Error::Unavailable(format!("no GPU is visible{cause}; use the local or mpi back end"));
+        let count = runtime.device_count().map_err(|error| no_gpu(format!(" ({error})")))?;
+        if count == 0 {
+            return Err(no_gpu(String::new()));
+        }
+        let (api, ranks) = (Api::load(name, &files)?, places.len());
+        require(
+            devices.map_or(ranks <= count, |devices| {
+                devices.len() == ranks && devices.iter().all(|&device| device < count)
+            }),
+            || format!("each of this process's {ranks} ranks needs a GPU, and it sees {count}"),
+        )?;
+        let mut gpus = Vec::new();
+        for (index, place) in places.iter_mut().enumerate() {
+            // A launcher may show each process only its own GPUs.
+            place.device = devices.map_or(place.device % count, |devices| devices[index]);
+            let copies = Arc::new(Stream::new(&runtime, place.device, wait)?);
+            let (bus_id, free_memory) = copies.describe()?;
+            (place.bus_id, place.free_memory) = (Some(bus_id), Some(free_memory));
+            gpus.push(Gpu { collectives: Stream::new(&runtime, place.device, wait)?, copies });
+        }
+        Ok(Self { api, name, gpus })
+    }
+
+    fn gpu(&self, rank: usize) -> &Gpu {
+        &self.gpus[rank % self.gpus.len()]
+    }
+
+    fn start(&self, slot: Slot, joining: &Joining) -> Result<()> {
+        let function = match &joining.target {
+            Target::Fresh(group) => {
+                let id = joining.hand_out(|| {
+                    let _guard = joining.guard();
+                    self.api.unique_id()
+                })?;
+                let _guard = joining.guard();
+                self.api.init(slot.handle, id, group.ranks.len(), group.position, group.mode.nonblocking)?;
+                "CommInitRankConfig"
+            }
+            Target::Split { parent, link, child, .. } => {
+                // A split needs no id. The roll is still called, to name those who stay away.
+                joining.hand_out(|| Ok([0; 128]))?;
+                let handle = Slot::alive(link, parent)?;
+                let (colour, key) = child.as_ref().map_or((None, 0), |child| (Some(child.ranks[0]), child.position));
+                let nonblocking = child.as_ref().unwrap_or(parent).mode.nonblocking;
+                let guard = joining.guard();
+                // SAFETY: the parent was ready, and its rank keeps off it until this start-up is over.
+                unsafe { self.api.split(handle, slot.handle, colour, key, nonblocking)? };
+                drop(guard);
+                // SAFETY: as above.
+                joining.until(|| unsafe { self.api.is_ready(handle, "CommSplit") })?;
+                if child.is_none() {
+                    return Ok(());
+                }
+                "CommSplit"
+            }
+        };
+        // SAFETY: a handle in the slot is alive.
+        joining.until(|| slot.get().map_or(Ok(false), |handle| unsafe { self.api.is_ready(handle, function) }))
+    }
+
+    fn abort_slot(&self, slot: Slot, wait: &Wait) {
+        if let Some(handle) = slot.take() {
+            let _guard = wait.guard("ncclCommAbort");
+            // The abort must be tried even on a device that has failed.
+            let _ = self.gpu(slot.rank).collectives.select();
+            // SAFETY: the handle was alive, and is out of its slot.
+            unsafe { self.api.abort(handle) }
+        }
+    }
+}
+
+impl Transport for NcclTransport {
+    fn library(&self) -> String {
+        let version = self.api.version;
+        format!("{} {}.{}.{}", self.name, version / 10000, version / 100 % 100, version % 100)
+    }
+
+    fn nonblocking(&self) -> Nonblocking {
+        match self.api.version / 100 {
+            _ if !self.api.has_config() => Nonblocking::Absent,
+            226 => Nonblocking::CanHang,
+            _ => Nonblocking::Supported,
+        }
+    }
+
+    fn can_split(&self) -> bool {
+        self.api.has_split()
+    }
+
+    fn logs_start_up(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, rank: usize, bytes: usize) -> Result<Arc<Memory>> {
+        Memory::on_gpu(&self.gpu(rank).copies, bytes)
+    }
+
+    fn connect(&self, joining: &mut Joining) -> Result<Option<Link>> {
+        let slot = Slot { handle: Box::leak(Box::default()), rank: joining.rank() };
+        self.gpu(slot.rank).collectives.select()?;
+        self.start(slot, joining).inspect_err(|_| {
+            // Only aborting its parent stops a split.
+            if let Target::Split { link, .. } = &joining.target {
+                self.abort_slot(*link.state(), &joining.wait.aftermath());
+            }
+            self.abort_slot(slot, &joining.wait.aftermath());
+        })?;
+        Ok(joining.target.group().map(|_| Link::new(Arc::new(slot))))
+    }
+
+    fn run(&self, transfers: &[Transfer], times: usize, wait: &Wait) -> Result<()> {
+        let (first, handle) = (&transfers[0], |transfer: &Transfer| Slot::alive(&transfer.link, &transfer.group));
+        let calls: Vec<_> =
+            transfers.iter().map(|transfer| Ok((transfer, handle(transfer)?))).collect::<Result<_>>()?;
+        let mut handles: Vec<Handle> = calls.iter().map(|(_, handle)| *handle).collect();
+        handles.dedup_by_key(|handle| handle.0);
+        // SAFETY: the handles are alive, since only this thread could end them.
+        let is_ready = |handle| unsafe { self.api.is_ready(handle, "GroupEnd") };
+        let all_ready = || handles.iter().try_fold(true, |all, &handle| Ok(is_ready(handle)? && all));
+        // The device does not tell which call of a group it is in.
+        let awaited = match transfers.len() {
+            1 => first.to_string(),
+            count => format!("{count} grouped calls, the first being {first}"),
+        };
+        let explain = |stop| wait.error(stop, &awaited, Vec::new());
+        let stream = &self.gpu(first.group.rank()).collectives;
+        stream.select()?;
+        for _ in 0..times {
+            let guard = wait.guard(awaited.clone());
+            // SAFETY: the communicators are ready, and the rank keeps off the buffers until the end, or loses them.
+            unsafe { self.api.enqueue(&calls, stream.handle)? };
+            drop(guard);
+            // Until a non-blocking group is over, its kernels may not be on the stream yet.
+            wait.until(Pace::Busy, all_ready, explain)?;
+        }
+        wait.until(Pace::Busy, || Ok(stream.is_idle()? & all_ready()?), explain)
+    }
+
+    fn destroy(&self, link: &Link, wait: &Wait) -> Result<()> {
+        let (slot, awaited) = (*link.state::<Slot>(), "the shutdown of a communicator");
+        let Some(handle) = slot.get() else { return Ok(()) };
+        self.gpu(slot.rank).collectives.select()?;
+        // SAFETY: the handle is alive and ready, and leaves its slot before it is destroyed.
+        unsafe {
+            let guard = wait.guard(awaited);
+            let finalizing = self.api.finalize(handle);
+            drop(guard);
+            let explain = |stop| wait.error(stop, awaited, Vec::new());
+            let finalized =
+                finalizing.and_then(|()| wait.until(Pace::Idle, || self.api.is_ready(handle, "CommFinalize"), explain));
+            finalized.inspect_err(|_| self.abort_slot(slot, &wait.aftermath()))?;
+            slot.take();
+            let _guard = wait.guard(awaited);
+            self.api.destroy(handle)
+        }
+    }
+
+    fn abort(&self, link: &Link, _cause: Option<&Error>, wait: &Wait) {
+        self.abort_slot(*link.state(), wait);
+    }
+}

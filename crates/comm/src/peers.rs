@@ -1,0 +1,126 @@
+//! The side channel between the ranks, for what happens before a group exists.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::wait::Wait;
+use crate::{Result, lock};
+
+/// What the first rank of a start-up hands to the others. It has the size of NCCL's unique id.
+pub(crate) type Note = [u8; 128];
+
+/// The processes of a world.
+pub(crate) trait Peers: Send + Sync {
+    fn process(&self) -> usize;
+
+    fn processes(&self) -> usize;
+
+    /// Gives every process the bytes of the first.
+    fn broadcast(&self, bytes: Vec<u8>, wait: &Wait) -> Result<Vec<u8>>;
+
+    /// Gives each process its own of the parts of the first, which has one for each.
+    fn scatter(&self, parts: Vec<Vec<u8>>, wait: &Wait) -> Result<Vec<u8>>;
+
+    /// Gives the first process the bytes of each, and the others nothing.
+    fn gather(&self, bytes: Vec<u8>, wait: &Wait) -> Result<Vec<Vec<u8>>>;
+
+    /// Answers the roll call of start-up `id` as the rank at `position` of `ranks`.
+    fn answer(&self, id: u64, ranks: &Arc<[usize]>, position: usize) -> Result<Arc<dyn Roll>>;
+
+    /// Waits for the other processes, and shuts the channel down.
+    fn finish(&self, _wait: &Wait) {}
+
+    /// Asks the launcher to end every process.
+    fn abort(&self, _status: u8) {}
+}
+
+/// One rank's view of who has come to a start-up. None of its methods waits.
+pub(crate) trait Roll: Send + Sync {
+    /// Whether everyone has come. Only the first rank may ask.
+    fn is_full(&self) -> Result<bool>;
+
+    /// The world ranks that are known not to have come.
+    fn missing(&self) -> Vec<usize>;
+
+    /// Hands a note to everyone. Only the first rank may, and it must do so once.
+    fn announce(&self, note: Note) -> Result<()>;
+
+    /// The first rank's note, once it has arrived.
+    fn note(&self) -> Result<Option<Note>>;
+
+    /// Whether no message of this rank is under way.
+    fn is_settled(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+/// A world of one process.
+#[derive(Default)]
+pub(crate) struct Alone {
+    /// The roll calls that still lack a rank.
+    open: Mutex<HashMap<u64, Arc<SharedRoll>>>,
+}
+
+struct SharedRoll {
+    ranks: Arc<[usize]>,
+    present: Vec<AtomicBool>,
+    count: AtomicUsize,
+    note: OnceLock<Note>,
+}
+
+impl Peers for Alone {
+    fn process(&self) -> usize {
+        0
+    }
+
+    fn processes(&self) -> usize {
+        1
+    }
+
+    fn broadcast(&self, bytes: Vec<u8>, _wait: &Wait) -> Result<Vec<u8>> {
+        Ok(bytes)
+    }
+
+    fn scatter(&self, mut parts: Vec<Vec<u8>>, _wait: &Wait) -> Result<Vec<u8>> {
+        Ok(parts.swap_remove(0))
+    }
+
+    fn gather(&self, bytes: Vec<u8>, _wait: &Wait) -> Result<Vec<Vec<u8>>> {
+        Ok(vec![bytes])
+    }
+
+    fn answer(&self, id: u64, ranks: &Arc<[usize]>, position: usize) -> Result<Arc<dyn Roll>> {
+        let mut open = lock(&self.open);
+        let new = || {
+            let present = ranks.iter().map(|_| AtomicBool::new(false)).collect();
+            Arc::new(SharedRoll { ranks: ranks.clone(), present, count: AtomicUsize::new(0), note: OnceLock::new() })
+        };
+        let roll = open.entry(id).or_insert_with(new).clone();
+        roll.present[position].store(true, Ordering::Relaxed);
+        if roll.count.fetch_add(1, Ordering::Release) + 1 == ranks.len() {
+            open.remove(&id);
+        }
+        Ok(roll)
+    }
+}
+
+impl Roll for SharedRoll {
+    fn is_full(&self) -> Result<bool> {
+        Ok(self.count.load(Ordering::Acquire) == self.ranks.len())
+    }
+
+    fn missing(&self) -> Vec<usize> {
+        let absent = self.ranks.iter().zip(&self.present).filter(|(_, present)| !present.load(Ordering::Relaxed));
+        absent.map(|(&rank, _)| rank).collect()
+    }
+
+    fn announce(&self, note: Note) -> Result<()> {
+        self.note.get_or_init(|| note);
+        Ok(())
+    }
+
+    fn note(&self) -> Result<Option<Note>> {
+        Ok(self.note.get().copied())
+    }
+}

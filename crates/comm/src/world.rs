@@ -1,0 +1,200 @@
+//! The processes of a job, and the threads that are their ranks.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+use std::{process, thread};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::require;
+use crate::local::LocalTransport;
+use crate::log::Log;
+use crate::mpi::{self, Launcher};
+use crate::nccl::NcclTransport;
+use crate::peers::{Alone, Peers};
+use crate::place::{free_host_memory, host_name};
+use crate::transport::Transport;
+use crate::wait::{Alarm, Wait};
+use crate::watchdog::{Watchdog, end_process, no_thread};
+use crate::{Backend, Error, Place, Rank, Result, WorldOptions};
+
+const MOST_THREADS: usize = 8192;
+
+/// All ranks of a job, of which this process owns [`WorldOptions::ranks_per_process`] in a row.
+///
+/// Dropping it waits for the other processes and shuts MPI down; MPI cannot be started twice in a process. After a
+/// failure the others may never come, so it does neither: report the error, and call [`abort`](Self::abort).
+pub struct World {
+    process: Arc<Process>,
+    runs: AtomicU64,
+    failed: AtomicBool,
+}
+
+/// What the ranks of a process share.
+pub(crate) struct Process {
+    pub(crate) options: WorldOptions,
+    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) peers: Arc<dyn Peers>,
+    pub(crate) watchdog: Watchdog,
+    pub(crate) places: Vec<Place>,
+}
+
+impl World {
+    /// Loads the back end's libraries and, under a launcher, meets the other processes.
+    pub fn open(options: WorldOptions) -> Result<Self> {
+        let ranks = options.ranks_per_process;
+        require((1..=MOST_THREADS).contains(&ranks), || {
+            format!("a process can own 1 to {MOST_THREADS} ranks, not {ranks}")
+        })?;
+        let watchdog = Watchdog::start(options.on_hang.clone())?;
+        let wait = Wait::new(options.start_timeout, &Alarm::default(), &watchdog);
+        let (peers, mut transport) = meet_peers(&options, &wait)?;
+        watchdog.end_with(&peers);
+
+        let host = host_name();
+        let neighbours = exchange(&*peers, &(&host, ranks), &wait)?;
+        require(neighbours.iter().all(|(_, theirs): &(String, usize)| *theirs == ranks), || {
+            "every process must own the same number of ranks".to_owned()
+        })?;
+        let first = ranks * neighbours[..peers.process()].iter().filter(|(theirs, _)| *theirs == host).count();
+        let (pid, free_memory) = (process::id(), free_host_memory());
+        let place = |device| Place { host: host.clone(), pid, device, bus_id: None, free_memory };
+        let mut places: Vec<Place> = (first..first + ranks).map(place).collect();
+        if options.backend == Backend::Nccl {
+            transport = Arc::new(NcclTransport::open(options.devices.as_deref(), &mut places, &wait)?);
+        }
+        let places = exchange::<Vec<Place>>(&*peers, &places, &wait)?.concat();
+        if peers.process() == 0 {
+            let log = Log::new(options.log.as_ref(), &places[0]);
+            log.info(format_args!("ranklens: back end {}, library {}", options.backend, transport.library()));
+        }
+        let process = Arc::new(Process { options, transport, peers, watchdog, places });
+        Ok(Self { process, runs: AtomicU64::new(0), failed: AtomicBool::new(false) })
+    }
+
+    /// How many processes the launcher started, or `None` without a launcher. It can be asked before a world is opened.
+    pub fn launched_processes() -> Option<usize> {
+        Launcher::detect().map(|launcher| launcher.processes)
+    }
+
+    /// The back end that it runs on.
+    pub fn backend(&self) -> Backend {
+        self.process.options.backend
+    }
+
+    /// The name and version of the back end's library, such as `Open MPI v4.1.4` or `NCCL 2.27.3`.
+    pub fn library(&self) -> String {
+        self.process.transport.library()
+    }
+
+    /// Where each rank runs. Its length is the size of the world.
+    pub fn places(&self) -> &[Place] {
+        &self.process.places
+    }
+
+    /// Whether this process owns rank 0.
+    pub fn is_first_process(&self) -> bool {
+        self.process.peers.process() == 0
+    }
+
+    /// Runs `work` for each rank of this process, on a thread of its own, and returns the results in rank order.
+    /// Every process must make the same runs, in the same order.
+    ///
+    /// When a rank returns an error or panics, the waits of the others end in [`Error::PeerFailed`]. The error or the
+    /// panic that came first is passed on.
+    pub fn run<T: Send, E: Send + From<Error>>(
+        &self,
+        work: impl Fn(&Rank) -> Result<T, E> + Sync,
+    ) -> Result<Vec<T>, E> {
+        let (run, alarm) = (self.runs.fetch_add(1, Ordering::Relaxed), Alarm::default());
+        let count = self.process.options.ranks_per_process;
+        let first = self.process.peers.process() * count;
+        let play = |index: usize| {
+            let rank = Rank::new(self.process.clone(), index, run, alarm.clone());
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(&rank)));
+            if !matches!(outcome, Ok(Ok(_))) {
+                alarm.get_or_init(|| index);
+            }
+            outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        };
+        let mut outcomes: Vec<_> = thread::scope(|scope| {
+            let spawn = |index: usize| {
+                let thread =
+                    thread::Builder::new().name(format!("rank {index}")).spawn_scoped(scope, move || play(index));
+                thread.inspect_err(|_| _ = alarm.set(index))
+            };
+            let threads: Vec<_> = (first..first + count).map(spawn).collect();
+            let join = |thread: std::io::Result<thread::ScopedJoinHandle<_>>| match thread {
+                Ok(thread) => thread.join(),
+                Err(cause) => Ok(Err(no_thread(cause).into())),
+            };
+            threads.into_iter().map(join).collect()
+        });
+        if let Some(culprit) = alarm.get() {
+            self.failed.store(true, Ordering::Relaxed);
+            outcomes.swap(0, culprit - first);
+        }
+        outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))).collect()
+    }
+
+    /// Gives each process its own of the first process's `parts`, in order. Every process must call it.
+    pub fn scatter(&self, parts: Vec<Vec<u8>>) -> Result<Vec<u8>> {
+        let processes = self.process.peers.processes();
+        require(!self.is_first_process() || parts.len() == processes, || {
+            format!("{processes} processes need as many parts")
+        })?;
+        self.process.peers.scatter(parts, &self.wait())
+    }
+
+    /// Gives the first process the `bytes` of each, in order, and the others nothing. Every process must call it.
+    pub fn gather(&self, bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        self.process.peers.gather(bytes, &self.wait())
+    }
+
+    /// Ends every process of the world at once, with this exit status. No destructor or exit handler runs.
+    pub fn abort(&self, status: u8) -> ! {
+        end_process(Some(&*self.process.peers), status)
+    }
+
+    fn wait(&self) -> Wait {
+        self.process.wait(self.process.options.start_timeout, &Alarm::default())
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if !*self.failed.get_mut() && !thread::panicking() {
+            self.process.peers.finish(&self.wait());
+        }
+    }
+}
+
+impl Process {
+    pub(crate) fn wait(&self, timeout: Duration, alarm: &Alarm) -> Wait {
+        Wait::new(timeout, alarm, &self.watchdog)
+    }
+}
+
+/// The side channel, and the transport for host memory that goes with it.
+fn meet_peers(options: &WorldOptions, wait: &Wait) -> Result<(Arc<dyn Peers>, Arc<dyn Transport>)> {
+    let launcher = Launcher::detect();
+    match (options.backend, launcher.filter(|launcher| launcher.processes > 1)) {
+        (Backend::Local | Backend::Nccl, None) => Ok((Arc::new(Alone::default()), Arc::new(LocalTransport::default()))),
+        (Backend::Local, Some(launcher)) => Err(Error::InvalidArgument(format!(
+            "{} started {} processes, but the local back end runs in one; use mpi or nccl, or no launcher",
+            launcher.name, launcher.processes
+        ))),
+        (Backend::Mpi | Backend::Nccl, _) => mpi::open(launcher, options.ranks_per_process, wait),
+    }
+}
+
+/// Gives every process the `value` of each.
+fn exchange<T: DeserializeOwned>(peers: &dyn Peers, value: &impl Serialize, wait: &Wait) -> Result<Vec<T>> {
+    let garbled = |error| Error::Unavailable(format!("the processes run different versions of this program: {error}"));
+    let values = peers.gather(serde_json::to_vec(value).map_err(garbled)?, wait)?;
+    let list = peers.broadcast([&b"["[..], &values.join(&b','), b"]"].concat(), wait)?;
+    serde_json::from_slice(&list).map_err(garbled)
+}
