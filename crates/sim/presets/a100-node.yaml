@@ -1,0 +1,10 @@
+# One node of 8 A100 GPUs on NVSwitch, running NCCL
+# Nothing here was measured; `ranklens calibrate` fits a file to your own machine.
+# NVLink: 12 links for each GPU, at the 20 GB/s at which NCCL 2.30 rates one (src/graph/topo.h).
+# Latencies, launch cost and protocol costs: NCCL 2.30's tuning constants for a ring (src/graph/tuning.cc).
+levels:
+  - {name: gpu, shape: switch, count: 8, bandwidth: 240GB/s, latency: 0.6us}
+device:
+  launch: 6.6us
+nccl:
+  generation: ampere

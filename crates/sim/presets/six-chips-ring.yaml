@@ -1,0 +1,15 @@
+# Six chips in a ring, each a 4 x 4 mesh of cubes
+# The figures are round numbers for a design study, not those of a product.
+levels:
+  - name: sip
+    shape: ring_1d
+    count: 6
+    gateway: last
+    bandwidth: 50GB/s
+    latency: 500ns
+  - name: cube
+    shape: mesh_2d_no_wrap
+    w: 4
+    h: 4
+    bandwidth: 200GB/s
+    latency: 20ns

@@ -1,0 +1,97 @@
+//! Measured runs, completed by what the user says of them, and the distinct points that they measure.
+
+use std::collections::BTreeMap;
+
+use ranklens_model::units::counted;
+use ranklens_model::{Collective, MeasuredRun};
+
+use super::Hints;
+use crate::error::Error;
+
+/// A collective on so many ranks, spread evenly over so many nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Group {
+    pub(super) collective: Collective,
+    pub(super) ranks: u32,
+    pub(super) nodes: u32,
+}
+
+impl Group {
+    pub(super) fn per_node(&self) -> u32 {
+        self.ranks.div_ceil(self.nodes)
+    }
+}
+
+/// A run of which everything is known.
+#[derive(Clone)]
+pub(super) struct KnownRun<'a> {
+    pub(super) group: Group,
+    pub(super) source: &'a MeasuredRun,
+    /// Sizes in rising order, each with the median of its times in microseconds.
+    pub(super) times: Vec<(u64, f64)>,
+}
+
+/// One size of one group, with the median time of all runs that have it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Point {
+    pub(super) group: Group,
+    pub(super) bytes: u64,
+    pub(super) time_us: f64,
+}
+
+impl Point {
+    /// In bytes per second.
+    pub(super) fn bus_bandwidth(&self) -> f64 {
+        self.bytes as f64 / self.time_us * 1e6 * self.group.collective.bus_factor(self.group.ranks as usize)
+    }
+}
+
+/// The median of the values under each key. Of two in the middle it is the lower, since accidents only add time.
+pub(super) fn medians<K: Ord>(pairs: impl IntoIterator<Item = (K, f64)>) -> Vec<(K, f64)> {
+    let mut lists: BTreeMap<K, Vec<f64>> = BTreeMap::new();
+    pairs.into_iter().for_each(|(key, value)| lists.entry(key).or_default().push(value));
+    let middle = |mut values: Vec<f64>| {
+        values.sort_unstable_by(f64::total_cmp);
+        values[(values.len() - 1) / 2]
+    };
+    lists.into_iter().map(|(key, values)| (key, middle(values))).collect()
+}
+
+pub(super) fn points(runs: &[KnownRun<'_>]) -> Vec<Point> {
+    let all = runs.iter().flat_map(|run| run.times.iter().map(|(bytes, time)| ((run.group, *bytes), *time)));
+    medians(all).into_iter().map(|((group, bytes), time_us)| Point { group, bytes, time_us }).collect()
+}
+
+/// Fills in what each file leaves open from `hints`, or asks for it. A run on one rank measures no link, and is dropped.
+pub(super) fn complete<'a>(runs: &'a [MeasuredRun], hints: &Hints) -> Result<Vec<KnownRun<'a>>, Error> {
+    let mut known = Vec::new();
+    for source in runs {
+        let ask = |what: &str, fix: &str| Error::Request(format!("{source} does not show {what}; {fix}"));
+        let collective = match source.collectives[..] {
+            [only] => only,
+            _ => hints.collective.filter(|given| source.collectives.contains(given)).ok_or_else(|| {
+                let names: Vec<&str> = source.collectives.iter().map(|collective| collective.name()).collect();
+                ask("its collective", &format!("give --collective with one of {}", names.join(", ")))
+            })?,
+        };
+        let by_flags = hints.ranks.or_else(|| source.nodes.or(hints.nodes)?.checked_mul(hints.ranks_per_node?));
+        let ranks = source.ranks.or(by_flags).ok_or_else(|| ask("how many ranks ran", "give --ranks N"))?;
+        if ranks < 2 {
+            continue;
+        }
+        let nodes = source.nodes.or(hints.ranks_per_node.map(|per_node| ranks.div_ceil(per_node))).or(hints.nodes);
+        let nodes = nodes.ok_or_else(|| {
+            ask(&format!("on how many nodes its {ranks} ranks ran"), "give --ranks-per-node N or --nodes N")
+        })?;
+        if !(1..=ranks).contains(&nodes) {
+            let (ranks, nodes) = (counted(ranks as usize, "rank"), counted(nodes as usize, "node"));
+            return Err(Error::Request(format!("{source} has {ranks} on {nodes}; correct the number of nodes")));
+        }
+        known.push(KnownRun {
+            group: Group { collective, ranks, nodes },
+            source,
+            times: medians(source.times.iter().copied()),
+        });
+    }
+    Ok(known)
+}

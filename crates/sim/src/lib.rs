@@ -1,0 +1,36 @@
+//! Simulates collectives on any topology, checks them with real data, and fits the simulator to measurements.
+//!
+//! A [`Topology`] is read from YAML. An algorithm turns a call into a *program* for each rank; a *plan* adds what the
+//! software costs; and the *engine* runs plans, alone or side by side. A [`Sweep`] does that for many calls.
+//!
+//! This crate is internal: its interface may change in any release.
+
+mod algorithms;
+mod bound;
+pub mod calibrate;
+mod engine;
+mod error;
+mod extrapolation;
+mod nccl;
+mod plan;
+pub mod predict;
+mod program;
+mod result;
+mod study;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod time;
+mod timeline;
+pub mod topology;
+mod verify;
+mod yaml;
+
+pub use algorithms::{Algorithm, Choice, algorithms};
+pub use error::{Error, Source};
+pub use nccl::Protocol;
+pub use result::{BusyLink, CriticalPath, Phase, Run, Simulation};
+pub use study::Study;
+pub use sweep::Sweep;
+pub use timeline::{TimedMessage, Timeline};
+pub use topology::Topology;

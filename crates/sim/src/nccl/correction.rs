@@ -1,0 +1,54 @@
+//! What the structure leaves unexplained: measured over simulated time, by size.
+
+use ranklens_model::Collective;
+
+use super::{Layout, Nccl};
+
+/// The correction that was measured for one collective on one group.
+#[derive(Debug, Clone)]
+pub(crate) struct Correction {
+    pub(crate) collective: Collective,
+    pub(crate) ranks: u32,
+    pub(crate) nodes: u32,
+    /// Sizes in rising order, each with its factor.
+    pub(crate) factors: Vec<(u64, f64)>,
+}
+
+/// Interpolates between rising points on logarithmic scales, and holds the ends.
+fn interpolate(points: &[(u64, f64)], at: u64) -> Option<f64> {
+    let above = points.partition_point(|(place, _)| *place < at);
+    match (above.checked_sub(1).map(|below| points[below]), points.get(above).copied()) {
+        (Some((low, from)), Some((high, to))) => {
+            Some(from * (to / from).powf((at as f64 / low as f64).ln() / (high as f64 / low as f64).ln()))
+        }
+        (below, above) => below.or(above).map(|(_, factor)| factor),
+    }
+}
+
+/// The factor for a call, from the groups that are most like its own: on one node or across nodes as it is, and with
+/// as many ranks on a node if any has. Beyond the largest of them, that group's curve is carried over.
+fn factor(curves: &[Correction], collective: Collective, bytes: u64, layout: Layout) -> Option<f64> {
+    let is_kin = |curve: &&Correction| curve.collective == collective && (curve.nodes > 1) == (layout.nodes > 1);
+    let unlikeness = |curve: &Correction| {
+        if curve.nodes == 1 { 0 } else { curve.ranks.div_ceil(curve.nodes).abs_diff(layout.per_node()) }
+    };
+    let least = curves.iter().filter(is_kin).map(unlikeness).min()?;
+    let nearest = curves.iter().filter(is_kin).filter(|curve| unlikeness(curve) == least);
+    let mut by_ranks: Vec<(u64, f64)> =
+        nearest.filter_map(|curve| Some((curve.ranks.into(), interpolate(&curve.factors, bytes)?))).collect();
+    by_ranks.sort_by_key(|(ranks, _)| *ranks);
+    interpolate(&by_ranks, layout.ranks.into())
+}
+
+impl Nccl {
+    /// The factor on the simulated time of NCCL's own choice for a call.
+    pub(crate) fn correction(&self, collective: Collective, bytes: u64, layout: Layout) -> Option<f64> {
+        // These two are each other's mirror image, so either can stand in for the other.
+        let twin = match collective {
+            Collective::AllGather => Collective::ReduceScatter,
+            Collective::ReduceScatter => Collective::AllGather,
+            other => other,
+        };
+        [collective, twin].into_iter().find_map(|collective| factor(&self.corrections, collective, bytes, layout))
+    }
+}

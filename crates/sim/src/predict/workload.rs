@@ -1,0 +1,234 @@
+//! A schedule as the simulator takes it: few kinds of operation, and for each rank a script of issues and waits.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use ranklens_align::schedule::{Operation, Player, Schedule};
+use ranklens_model::{Collective, Job, Op, Source, Span, SpanSet, Track, stats};
+use rustc_hash::FxHashMap;
+
+use crate::plan::Call;
+use crate::sweep::MOST_BYTES;
+use crate::time::Picoseconds;
+
+/// With more kinds than this, sizes are rounded, so that calls of nearly one size are simulated once.
+const MOST_EXACT_KINDS: usize = 20_000;
+const ROUNDED_BITS: u32 = 6;
+
+/// What is simulated once, however often it is called.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    /// An index into the workload's groups.
+    pub(super) group: u32,
+    pub(super) call: Call,
+    /// A message from the group's first rank to its last, written as a broadcast.
+    pub(super) is_message: bool,
+}
+
+pub(super) struct Task {
+    pub(super) kind: u32,
+    /// How many ranks must issue it, and one more if it follows another task.
+    pub(super) prerequisites: u32,
+    /// The next task of its communicator, or between its two ends, which starts only when this one is done.
+    pub(super) successor: Option<u32>,
+    /// The shortest time that a rank spent in it, in a profile.
+    pub(super) measured: Option<Picoseconds>,
+}
+
+/// After working for `gap`, a rank issues a task or waits for one.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Line {
+    pub(super) gap: Picoseconds,
+    pub(super) task: u32,
+    pub(super) is_wait: bool,
+}
+
+pub(super) struct Script {
+    pub(super) lines: Vec<Line>,
+    /// The work after the last line.
+    pub(super) tail: Picoseconds,
+}
+
+pub(super) struct Workload {
+    /// The job's ranks in each group, by position.
+    pub(super) groups: Vec<Vec<u32>>,
+    pub(super) kinds: Vec<Kind>,
+    /// One for each operation of the schedule.
+    pub(super) tasks: Vec<Task>,
+    /// One for each player of the schedule.
+    pub(super) scripts: Vec<Script>,
+    /// The length of the profile, as the median over the ranks.
+    pub(super) measured: Option<Picoseconds>,
+    pub(super) notes: Vec<String>,
+}
+
+fn picoseconds(nanoseconds: i64) -> Picoseconds {
+    (nanoseconds.max(0) as u64).saturating_mul(1000)
+}
+
+impl Workload {
+    pub(super) fn new(job: &Job, source: Source, schedule: &Schedule) -> Self {
+        let profile = |player: &Player| {
+            job.processes[player.process]
+                .track(source)
+                .filter(|track| track.timeline.is_some() && !track.times.is_empty())
+        };
+        let profiles: Vec<Option<&Track>> = schedule.players.iter().map(profile).collect();
+        let mut groups =
+            Groups { job, schedule, lists: Vec::new(), known: FxHashMap::default(), with_unseen: 0, incomplete: 0 };
+        let mut called: Vec<Kind> = schedule.operations.iter().map(|operation| groups.kind_of(operation)).collect();
+        let mut notes = Vec::new();
+        if intern(&called).0.len() > MOST_EXACT_KINDS {
+            called.iter_mut().for_each(|kind| kind.call.elements = rounded(kind.call.elements));
+            notes.push("The calls have so many different sizes that these are rounded, by at most 1.6%.".to_owned());
+        }
+        if groups.with_unseen > 0 {
+            notes.push("Members that left no record take part, and are taken to arrive on time.".to_owned());
+        }
+        if groups.incomplete > 0 {
+            notes.push(format!(
+                "The records do not show all members of {}, so the simulated groups are too small.",
+                ranklens_model::units::counted(groups.incomplete, "communicator")
+            ));
+        }
+        let (kinds, kind_of) = intern(&called);
+        let (mut tasks, mut latest) = (Vec::<Task>::new(), FxHashMap::default());
+        for (operation, kind) in schedule.operations.iter().zip(kind_of) {
+            let parties = schedule.parties(operation);
+            let before = latest.insert((operation.communicator, kinds[kind as usize].group), tasks.len());
+            before.into_iter().for_each(|before| tasks[before].successor = Some(tasks.len() as u32));
+            let times =
+                parties.iter().filter_map(|party| profiles[party.player as usize]?.times.get(party.call as usize));
+            let measured = times.map(|span| picoseconds(span.length())).min();
+            tasks.push(Task { kind, prerequisites: before.is_some().into(), successor: None, measured });
+        }
+        let script = |(player, profile): (&Player, &Option<&Track>)| {
+            profile.map_or_else(|| back_to_back(player), |track| as_profiled(player, track))
+        };
+        let scripts: Vec<Script> = schedule.players.iter().zip(&profiles).map(script).collect();
+        let issues = scripts.iter().flat_map(|script| &script.lines).filter(|line| !line.is_wait);
+        issues.for_each(|line| tasks[line.task as usize].prerequisites += 1);
+        let lengths = profiles.iter().flatten().map(|track| extent(track).length() as f64);
+        let measured = stats::median(lengths).map(|length| picoseconds(length as i64));
+        Self { groups: groups.lists, kinds, tasks, scripts, measured, notes }
+    }
+}
+
+fn rounded(elements: u64) -> u64 {
+    let step = 1 << (elements.checked_ilog2().unwrap_or(0) + 1).saturating_sub(ROUNDED_BITS);
+    (elements + step / 2) / step * step
+}
+
+/// The distinct kinds, and the index among them of each of `called`.
+fn intern(called: &[Kind]) -> (Vec<Kind>, Vec<u32>) {
+    let (mut kinds, mut index_of) = (Vec::new(), FxHashMap::default());
+    let index = |kind: &Kind| {
+        *index_of.entry(*kind).or_insert_with(|| {
+            kinds.push(*kind);
+            kinds.len() as u32 - 1
+        })
+    };
+    let indices = called.iter().map(index).collect();
+    (kinds, indices)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum GroupKey {
+    Communicator(usize),
+    Ends(u32, u32),
+}
+
+struct Groups<'a> {
+    job: &'a Job,
+    schedule: &'a Schedule,
+    lists: Vec<Vec<u32>>,
+    known: FxHashMap<GroupKey, u32>,
+    /// How many groups have members without a record whose ranks are known, and how many lack such members.
+    with_unseen: usize,
+    incomplete: usize,
+}
+
+impl Groups<'_> {
+    fn kind_of(&mut self, operation: &Operation) -> Kind {
+        let (parties, arguments) = (self.schedule.parties(operation), operation.arguments);
+        let rank = |index: usize| self.schedule.players[parties[index.min(parties.len() - 1)].player as usize].rank.0;
+        let is_message = arguments.op.is_point_to_point();
+        let key =
+            if is_message { GroupKey::Ends(rank(0), rank(1)) } else { GroupKey::Communicator(operation.communicator) };
+        let group = *self.known.entry(key).or_insert_with(|| {
+            let communicator = &self.job.communicators[operation.communicator];
+            let mut ranks: Vec<u32> = self.job.ranks_in(communicator).iter().map(|rank| rank.0).collect();
+            if is_message || ranks.len() < communicator.size.unwrap_or(u32::MAX) as usize {
+                self.incomplete += usize::from(!is_message && communicator.unseen_members() > 0);
+                ranks = (0..parties.len()).map(rank).collect();
+            }
+            self.with_unseen += usize::from(ranks.len() > parties.len());
+            let mut seen = rustc_hash::FxHashSet::default();
+            ranks.retain(|rank| seen.insert(*rank));
+            self.lists.push(ranks);
+            self.lists.len() as u32 - 1
+        });
+        let ranks = &self.lists[group as usize];
+        let (collective, count) = match arguments.op {
+            Op::Collective(collective) => (collective, arguments.count),
+            Op::Send | Op::Recv => (Collective::Broadcast, arguments.count),
+            Op::Barrier | Op::Other => (Collective::AllReduce, 1),
+        };
+        let element_bytes = arguments.dtype.size() as u64;
+        let elements = count.saturating_mul(collective.size_blocks(ranks.len()) as u64).min(MOST_BYTES / element_bytes);
+        let has_root = collective.has_root() && !is_message;
+        let root = has_root.then(|| ranks.iter().position(|member| *member == rank(arguments.root as usize))).flatten();
+        Kind { group, call: Call { collective, elements, element_bytes, root: root.unwrap_or(0) as u32 }, is_message }
+    }
+}
+
+/// A log shows no times, so each batch follows the one before at once.
+fn back_to_back(player: &Player) -> Script {
+    let mut lines = Vec::with_capacity(2 * player.steps.len());
+    for batch in player.batches() {
+        for is_wait in [false, true] {
+            lines.extend(batch.iter().map(|step| Line { gap: 0, task: step.operation, is_wait }));
+        }
+    }
+    Script { lines, tail: 0 }
+}
+
+/// From a profile's first step or call to the end of its last.
+fn extent(track: &Track) -> Span {
+    let steps = track.timeline.iter().flat_map(|timeline| &timeline.steps).map(|step| step.span);
+    steps.filter(|span| span.length() > 0).chain(track.times.iter().copied()).reduce(Span::hull).unwrap_or_default()
+}
+
+/// Keeps all of a rank's time but that in which it only communicated. It waits for a call where nothing computed
+/// at that call's end. A call that ended under computation is waited for at the end of its step.
+fn as_profiled(player: &Player, track: &Track) -> Script {
+    let compute = track.timeline.as_ref().and_then(|timeline| timeline.compute()).unwrap_or_default();
+    let calls = player.steps.iter().map(|step| track.times[step.call as usize]);
+    let busy: SpanSet = calls.chain(compute.pieces().iter().copied()).collect();
+    let mut step_ends: Vec<i64> =
+        track.timeline.iter().flat_map(|timeline| &timeline.steps).map(|step| step.span.end).collect();
+    step_ends.sort_unstable();
+    let whole = extent(track);
+    let mut reached = whole.start;
+    let mut work_until = |time: i64| {
+        let span = Span { start: reached, end: time.max(reached) };
+        reached = span.end;
+        picoseconds(span.length() - busy.length_within(span) + compute.length_within(span))
+    };
+    let (mut lines, mut waits) = (Vec::new(), BinaryHeap::<Reverse<(i64, u32)>>::new());
+    for batch in player.batches().map(Some).chain([None]) {
+        let start = batch.map_or(i64::MAX, |batch| track.times[batch[0].call as usize].start);
+        while let Some(Reverse((time, task))) = waits.peek().copied().filter(|next| next.0.0 <= start) {
+            waits.pop();
+            lines.push(Line { gap: work_until(time), task, is_wait: true });
+        }
+        for step in batch.unwrap_or_default() {
+            let end = track.times[step.call as usize].end;
+            let is_hidden = compute.length_within(Span { start: end - 1, end }) > 0;
+            let step_end = step_ends.get(step_ends.partition_point(|other| *other < end)).copied().unwrap_or(whole.end);
+            lines.push(Line { gap: work_until(start), task: step.operation, is_wait: false });
+            waits.push(Reverse((if is_hidden { step_end } else { end }, step.operation)));
+        }
+    }
+    Script { lines, tail: work_until(whole.end) }
+}
