@@ -1,0 +1,65 @@
+//! One module per command, with its flags and the wiring of the crates that do the work, and a few that commands share.
+
+mod bench;
+mod calibrate;
+mod diagnose;
+mod pictures;
+mod plot;
+mod predict;
+mod probe;
+mod probe_child;
+mod profile;
+mod replay;
+mod report;
+mod shell;
+mod simulate;
+mod startup;
+mod summary;
+mod topologies;
+mod witness;
+mod world;
+
+use crate::Outcome;
+use crate::console::Console;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Diagnose(diagnose::Args),
+    Summary(summary::Args),
+    Startup(startup::Args),
+    Profile(profile::Args),
+    Report(report::Args),
+    Probe(probe::Args),
+    #[command(hide = true)]
+    ProbeChild(probe_child::Args),
+    Replay(replay::Args),
+    Bench(bench::Args),
+    Simulate(Box<simulate::Args>),
+    Calibrate(calibrate::Args),
+    Predict(predict::Args),
+    Plot(plot::Args),
+    Completions(shell::Completions),
+    Man(shell::Manual),
+}
+
+impl Command {
+    pub(crate) fn run(self, console: &Console) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Diagnose(command) => command.run(console),
+            Self::Startup(command) => command.run(console),
+            Self::Summary(command) => command.run(console),
+            Self::Profile(command) => command.run(console),
+            Self::Probe(command) => command.run(console),
+            Self::ProbeChild(command) => command.run(console),
+            Self::Report(command) => command.run(console),
+            Self::Replay(command) => command.run(console),
+            Self::Bench(command) => command.run(console),
+            Self::Simulate(command) => command.run(console),
+            Self::Calibrate(command) => command.run(console),
+            Self::Predict(command) => command.run(console),
+            Self::Plot(command) => command.run(console),
+            Self::Completions(command) => command.run(console),
+            Self::Man(command) => command.run(console),
+        }
+    }
+}

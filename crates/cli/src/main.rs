@@ -1,0 +1,50 @@
+//! The `ranklens` program: flags into checked settings, wiring, progress bars and exit codes.
+
+mod commands;
+mod console;
+mod load;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::console::Console;
+
+/// Finds the rank to blame when a distributed training job hangs, and explains, replays and simulates its communication.
+#[derive(Parser)]
+#[command(name = "ranklens", version, max_term_width = 110)]
+#[command(after_help = "Examples:
+  ranklens diagnose slurm-4211.out dumps/
+  ranklens report slurm-4211.out dumps/ -o report.html
+  ranklens profile traces/ --tp 8 --dp 4")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    console: Console,
+}
+
+/// How a command that ran to its end turned out. An error is exit status 2.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Fine = 0,
+    /// A fault was found, or a run failed, timed out or gave wrong data.
+    Fault = 1,
+    /// Bad usage, which has been reported: under a launcher only one process may say so.
+    Refused = 2,
+    /// The evidence is too damaged or partial to say.
+    Inconclusive = 3,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match cli.command.run(&cli.console) {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(error) => {
+            console::complain(&mut io::stderr(), &error);
+            ExitCode::from(2)
+        }
+    }
+}

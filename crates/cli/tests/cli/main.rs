@@ -1,0 +1,9 @@
+//! The program, driven from outside.
+
+mod backends;
+mod diagnosis;
+mod docs;
+mod folder;
+mod outputs;
+mod profiles;
+mod simulation;

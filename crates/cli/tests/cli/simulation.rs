@@ -1,0 +1,145 @@
+//! `simulate`, `plot`, `calibrate` and `predict`, from outside.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::folder::Folder;
+
+const SWITCH: &str = "levels: [{name: gpu, shape: switch, count: 4, bandwidth: 50GB/s, latency: 500ns}]";
+
+#[track_caller]
+fn assert_within(value: &Value, expected: f64, share: f64) {
+    assert!((value.as_f64().unwrap() / expected - 1.0).abs() <= share, "{value} is not {expected}");
+}
+
+#[test]
+fn the_study_is_verified_at_all_36_points() {
+    let output = Folder::with(&[]).json("simulate --config @/six-chips/study.yaml");
+    let results = output["results"].as_array().unwrap();
+    assert_eq!(results.iter().filter(|run| run["verified"] == true).count(), 36);
+    assert_eq!((&results[23]["topology"], &results[23]["bytes"]), (&"six-chips-torus".into(), &98304.into()));
+    assert_within(&results[23]["ideal_us"], 12.0 * (0.02 + 0.49152) + 3.0 * (0.5 + 1.96608), 1e-6);
+}
+
+#[test]
+fn a_redrawn_overview_is_the_first_one_and_names_stay_in_the_folder() {
+    let folder = Folder::with(&[("t.yaml", &format!("name: ../up\n{SWITCH}"))]);
+    folder.json("simulate --topology t.yaml --collective all_reduce --sizes 1KiB,1MiB --mark 1MiB --out out");
+    let first = folder.read("out/overview.svg");
+    folder.json("plot out/summary.csv --mark 1MiB -o again.svg");
+    assert_eq!(folder.read("again.svg"), first);
+    assert_eq!(folder.json("plot out/summary.csv --reference 1ms")["files"][1], "out/overview.svg");
+    assert!(folder.read("out/overview.svg").contains("reference, 1 ms"));
+    assert!(folder.read("out/latency----up.png").contains("PNG") && folder.read("out/topology.svg").contains("switch"));
+    assert!(folder.read("out/summary.csv").starts_with("topology,collective,algorithm,ranks,bytes,time_us,ideal_us,"));
+}
+
+#[test]
+fn a_trace_has_a_slice_for_every_transfer_and_ends_with_the_run() {
+    let folder = Folder::with(&[("t.yaml", SWITCH)]);
+    let run =
+        folder.json("simulate --topology t.yaml --collective all_reduce --algorithm ring --sizes 4MB --trace t.json");
+    let trace: Value = serde_json::from_str(&folder.read("t.json")).unwrap();
+    let slices: Vec<&Value> =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X").collect();
+    let end =
+        slices.iter().map(|slice| slice["ts"].as_f64().unwrap() + slice["dur"].as_f64().unwrap()).fold(0.0, f64::max);
+    assert_eq!(slices.len(), 4 * 6);
+    assert_within(&run["results"][0]["time_us"], end, 1e-9);
+}
+
+#[test]
+fn what_cannot_be_done_is_refused_with_a_fix() {
+    let one_row = "collective,ranks,nodes,bytes,time_us\nall_reduce,8,1,1024,20\n";
+    let bare = "4000000 1000000 float sum -1 40.00 100.00 175.00 0 40.00 100.00 175.00 0\n";
+    let folder = Folder::with(&[("t.yaml", SWITCH), ("one.csv", one_row), ("bare.txt", bare), ("s.yaml", "\nsize: 8")]);
+    let simulate = "simulate --topology t.yaml --collective all_reduce --sizes";
+    folder.refuses(&format!("{simulate} 1GiB --verify"), "limit of 2 GiB for --verify; verify sizes up to 512 MiB");
+    folder.refuses(&format!("{simulate} 8 --ranks 100000 --algorithm ring"), "such as hierarchical");
+    folder.refuses(&format!("{simulate} 8,16 --trace t.json"), "a trace shows one run");
+    folder.refuses(&format!("{simulate} 8 --algorithm binomial_tree"), "cannot do all_reduce; use auto, ring");
+    folder.refuses(
+        "simulate --config s.yaml",
+        "s.yaml, line 2: `size` is not a key of the settings; did you mean `sizes`?",
+    );
+    folder.refuses("plot h100-nod -o a.png", "did you mean h100-node?");
+    folder.refuses("calibrate one.csv -o c.yaml", "add `all_reduce_perf -b 8 -e 1G -f 2` on the 8 ranks of one node");
+    folder.refuses(
+        "calibrate bare.txt -o c.yaml",
+        "bare.txt:1 does not show on how many nodes its 8 ranks ran; give --ranks-per-node",
+    );
+    folder.refuses("predict @/pipeline.calls --topology t.yaml --placement 0,1,1,2", "rank 1 twice");
+}
+
+#[test]
+fn calibration_recovers_a_known_machine_in_spite_of_outliers() {
+    let folder = Folder::with(&[]);
+    let machine = "simulate --topology a100-cluster --set levels.gpu.count=4 --set levels.node.latency=6us";
+    let sizes: Vec<String> = (3..=27).step_by(2).map(|power| (1u64 << power).to_string()).collect();
+    let truth =
+        folder.json(&format!("{machine} --collective all_reduce --ranks 2,3,4,8,16 --sizes {}", sizes.join(",")));
+    let mut table = "collective,ranks,nodes,bytes,time_us\n".to_owned();
+    for run in truth["results"].as_array().unwrap() {
+        let (ranks, bytes) = (run["ranks"].as_u64().unwrap(), run["bytes"].as_u64().unwrap());
+        let trouble = if ranks == 3 || (ranks, bytes) == (16, 2048) { 3.0 } else { 1.0 };
+        table += &format!(
+            "all_reduce,{ranks},{},{bytes},{}\n",
+            ranks.div_ceil(4),
+            run["time_us"].as_f64().unwrap() * trouble
+        );
+    }
+    fs::write(folder.path().join("runs.csv"), table).unwrap();
+    let fit = folder.json("calibrate runs.csv -o fitted.yaml --plot fit.svg");
+    let slow = fit["runs"].as_array().unwrap().iter().filter(|run| !run["slow"].is_null());
+    assert_eq!(slow.map(|run| &run["ranks"]).collect::<Vec<_>>(), [3]);
+    assert!(folder.read("fit.svg").contains("3 ranks on 1 node, has a slow run"));
+
+    let larger = "--collective all_reduce --ranks 3,96 --sizes 2048,128MiB";
+    let expected = folder.json(&format!("{machine} {larger}"));
+    let predicted = folder.json(&format!("simulate --topology fitted.yaml {larger}"));
+    for index in 0..4 {
+        assert_within(
+            &predicted["results"][index]["time_us"],
+            expected["results"][index]["time_us"].as_f64().unwrap(),
+            0.1,
+        );
+    }
+    assert!(predicted["warnings"][0].as_str().unwrap().contains("measured on up to 16 ranks"));
+}
+
+#[test]
+fn the_output_of_bench_can_be_calibrated_as_text_and_as_json() {
+    let folder = Folder::with(&[]);
+    for (name, flag) in [("a.txt", ""), ("b.json", " --json")] {
+        let [output, _] =
+            folder.run(&format!("bench all_gather --backend local --ranks 2 -b 1K -e 16M -f 128 -n 2{flag}"), 0);
+        fs::write(folder.path().join(name), output).unwrap();
+    }
+    assert_eq!(folder.json("calibrate . -o fitted.yaml")["measurements"], 6);
+}
+
+#[test]
+fn groups_contend_only_where_the_placement_makes_them_share_a_link() {
+    let line = "levels: [{name: gpu, shape: mesh_2d_no_wrap, w: 4, h: 1, bandwidth: 50GB/s, latency: 0}]";
+    let step = "all_gather 250000 float32 on left\nall_gather 250000 float32 on right\n";
+    let calls = format!("ranks 4\ngroup left 0,1\ngroup right 2,3\n{}", step.repeat(50));
+    let folder = Folder::with(&[("t.yaml", line), ("job.calls", &calls)]);
+    let apart = folder.json("predict job.calls --topology t.yaml --algorithm ring");
+    assert_eq!((&apart["operations"], &apart["time_us"]), (&100.into(), &1000.0.into()));
+    let crossed = folder.json("predict job.calls --topology t.yaml --algorithm ring --placement 0,2,1,3");
+    assert_within(&crossed["time_us"], 2000.0, 0.02);
+    let faster = folder.json("predict job.calls --topology t.yaml --set levels.gpu.bandwidth=100GB/s");
+    assert_eq!((&faster["topologies"][0]["time_us"], &faster["time_us"]), (&1000.0.into(), &500.0.into()));
+}
+
+#[test]
+fn a_profile_keeps_its_computation() {
+    let folder = Folder::with(&[("t.yaml", SWITCH)]);
+    let prediction = folder.json("predict @/slow-rank --topology t.yaml");
+    let measured = prediction["measured_us"].as_f64().unwrap();
+    let transit = prediction["topologies"][0]["groups"][0]["measured_us"].as_f64().unwrap();
+    // On a network that costs next to nothing, the slow rank's own work is all that is left.
+    assert!(transit > 0.05 * measured);
+    assert_within(&prediction["time_us"], measured - transit, 0.03);
+}

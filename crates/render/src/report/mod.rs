@@ -1,0 +1,210 @@
+//! One self-contained HTML page for an incident: no script, and nothing that is fetched.
+//!
+//! Each section is plain data, made by a module here and laid out by a template, which escapes all text. Every section
+//! folds or cuts what it shows, so the page stays small and readable at any number of ranks.
+
+mod bars;
+mod chains;
+mod grid;
+mod map;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use askama::Template;
+use ranklens_diagnose::startup::Startup;
+use ranklens_diagnose::{Diagnosis, Finding, Status};
+use ranklens_model::units::counted;
+use ranklens_model::{Job, Rank, name_ranks};
+use ranklens_profile::Profile;
+
+use self::bars::Chart;
+use self::chains::Chain;
+use self::grid::Grids;
+use self::map::Map;
+use crate::file::{self, WriteError};
+use crate::profile::{self, Table};
+use crate::startup;
+use crate::text::printable;
+
+/// The most findings, stragglers and notes on a page.
+const MOST_ITEMS: usize = 24;
+/// How many records of a finding are shown before the rest are unfolded.
+const OPEN_EVIDENCE: usize = 3;
+/// The most characters of any one text.
+const LONGEST_TEXT: usize = 2000;
+
+/// What a report is made from.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    /// The paths that were read, as the user gave them.
+    pub inputs: &'a [String],
+    /// The verdict, with the attempt that it is about.
+    pub diagnosis: Option<(&'a Diagnosis, &'a Job)>,
+    /// That attempt's start-up.
+    pub startup: &'a Startup,
+    /// Where the time goes.
+    pub profile: Option<&'a Profile>,
+}
+
+impl Report<'_> {
+    /// Writes the page, whole or not at all.
+    pub fn write(self, path: &Path) -> Result<(), WriteError> {
+        let page = Page::new(self);
+        file::write(path, |out| page.write_into(out))
+    }
+
+    /// The sentence that the page opens with.
+    pub fn headline(self) -> String {
+        let stragglers = self.profile.map_or(&[][..], |profile| &profile.stragglers);
+        match (self.diagnosis, self.profile) {
+            (Some((diagnosis, _)), _) if diagnosis.status == Status::Fault => diagnosis.summary.clone(),
+            _ if !stragglers.is_empty() => {
+                format!("The job waits for {}.", name_ranks(stragglers.iter().map(|straggler| straggler.rank)))
+            }
+            (Some((diagnosis, _)), _) => diagnosis.summary.clone(),
+            (None, profile) => profile.map_or("", profile::sentences::no_straggler).to_owned(),
+        }
+    }
+
+    fn findings(&self) -> &[Finding] {
+        self.diagnosis.map_or(&[], |(diagnosis, _)| &diagnosis.findings)
+    }
+
+    fn ranks_in_findings(&self, ranks: fn(&Finding) -> &[Rank]) -> BTreeSet<Rank> {
+        self.findings().iter().flat_map(ranks).copied().collect()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    /// The class that colours the verdict, and its word.
+    status: (&'static str, &'static str),
+    headline: String,
+    facts: String,
+    inputs: String,
+    findings: &'a [Finding],
+    more_findings: usize,
+    /// What is said below the headline where there is no finding.
+    remarks: Vec<String>,
+    next_steps: &'a [String],
+    map: Option<Map>,
+    chains: Vec<Chain<'a>>,
+    grids: Option<Grids>,
+    startup: Option<(Vec<String>, Chart)>,
+    time: Option<Time>,
+    notes: Vec<String>,
+}
+
+/// The sections about a profile.
+struct Time {
+    scope: String,
+    remarks: Vec<String>,
+    dimensions: Table,
+    chart: Chart,
+    stragglers: Table,
+    /// What stands instead of stragglers, or after those that are shown.
+    about_stragglers: Option<String>,
+}
+
+impl<'a> Page<'a> {
+    fn new(report: Report<'a>) -> Self {
+        let findings = report.diagnosis.map_or(&[][..], |(diagnosis, _)| &diagnosis.findings);
+        let (findings, rest) = findings.split_at(findings.len().min(MOST_ITEMS));
+        let stragglers = report.profile.into_iter().flat_map(|profile| profile::sentences::stragglers(profile, false));
+        let outranked = report
+            .diagnosis
+            .map(|(diagnosis, _)| diagnosis.summary.clone())
+            .filter(|summary| *summary != report.headline());
+        let startup = bars::startup(report.startup).map(|chart| (startup::sentences(report.startup), chart));
+        Self {
+            status: status(report),
+            headline: report.headline(),
+            facts: facts(report),
+            inputs: report.inputs.join(", "),
+            findings,
+            more_findings: rest.len(),
+            remarks: if findings.is_empty() { stragglers.chain(outranked).collect() } else { Vec::new() },
+            next_steps: report.diagnosis.map_or(&[], |(diagnosis, _)| &diagnosis.next_steps),
+            map: Map::new(report),
+            chains: findings.iter().filter_map(Chain::new).collect(),
+            grids: Grids::new(report),
+            startup,
+            time: report.profile.map(Time::new),
+            notes: notes(report),
+        }
+    }
+}
+
+impl Time {
+    fn new(profile: &Profile) -> Self {
+        let about_stragglers = match profile.stragglers.is_empty() {
+            true => Some(profile::sentences::no_straggler(profile).to_owned()),
+            false => profile.stragglers.get(MOST_ITEMS..).and_then(profile::sentences::further),
+        };
+        Self {
+            scope: profile::scope(profile),
+            remarks: profile::sentences::time_spent(profile),
+            dimensions: profile::tables::dimensions(profile),
+            chart: bars::profile(profile),
+            stragglers: profile::tables::stragglers(profile, MOST_ITEMS),
+            about_stragglers,
+        }
+    }
+}
+
+fn status(report: Report<'_>) -> (&'static str, &'static str) {
+    let has_straggler = report.profile.is_some_and(|profile| !profile.stragglers.is_empty());
+    match report.diagnosis.map(|(diagnosis, _)| diagnosis.status) {
+        Some(Status::Fault) => ("bad", "Fault"),
+        _ if has_straggler => ("slow", "Straggler"),
+        Some(Status::Inconclusive) => ("unsure", "Inconclusive"),
+        Some(Status::Ok) => ("good", "No fault"),
+        None => ("unsure", "Profile"),
+    }
+}
+
+/// Such as `8 ranks on 2 hosts, attempt 2 of 3`.
+fn facts(report: Report<'_>) -> String {
+    let logged = report.diagnosis.into_iter().flat_map(|(_, job)| &job.processes).map(|process| &process.host);
+    let profiled = report.profile.into_iter().flat_map(|profile| &profile.ranks).map(|own| &own.host);
+    let hosts = logged.chain(profiled).flatten().collect::<BTreeSet<_>>().len();
+    let attempt = report.diagnosis.filter(|(diagnosis, _)| diagnosis.attempts > 1);
+    let parts = [
+        map::world_size(report).map(|size| counted(size as usize, "rank")),
+        (hosts > 0).then(|| format!("records from {}", counted(hosts, "host"))),
+        attempt.map(|(diagnosis, _)| format!("attempt {} of {}", diagnosis.attempt, diagnosis.attempts)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn notes(report: Report<'_>) -> Vec<String> {
+    let diagnosed = report.diagnosis.into_iter().flat_map(|(diagnosis, _)| &diagnosis.notes);
+    let mut seen = BTreeSet::new();
+    let all = diagnosed.chain(report.profile.into_iter().flat_map(|profile| &profile.notes));
+    let mut notes: Vec<String> = all.filter(|note| seen.insert(*note)).cloned().collect();
+    if notes.len() > MOST_ITEMS + 1 {
+        let rest = counted(notes.drain(MOST_ITEMS..).len(), "more note");
+        notes.push(format!("And {rest}, which `diagnose` and `profile` show with --verbose."));
+    }
+    notes
+}
+
+/// Text from a file, without control characters and cut to a sane length. The template escapes the rest.
+fn plain(text: impl ToString) -> String {
+    let mut text = printable(&text.to_string());
+    if let Some((end, _)) = text.char_indices().nth(LONGEST_TEXT) {
+        text.replace_range(end.., "...");
+    }
+    text
+}
+
+/// Splits a sentence at its backticks. Each piece comes with whether it is code.
+fn pieces(text: &str) -> Vec<(bool, String)> {
+    let text = plain(text);
+    if !text.matches('`').count().is_multiple_of(2) {
+        return vec![(false, text)];
+    }
+    text.split('`').enumerate().map(|(index, piece)| (index % 2 == 1, piece.to_owned())).collect()
+}
