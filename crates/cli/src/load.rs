@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use indicatif::ProgressBar;
-use ranklens_model::{Facts, Job, Process, Rank, Source};
+use ranklens_model::{Facts, Job, Process, Rank, Sign, Source};
 use ranklens_read::ProfileOptions;
 
 use crate::console::Console;
@@ -158,7 +158,8 @@ fn is_usable(facts: &Facts) -> bool {
     let says_something = |process: &Process| {
         process.pid.is_some() || process.tracks.iter().any(|track| !track.gaps.tail || !track.calls.is_empty())
     };
-    !facts.symptoms.is_empty() || facts.processes.iter().any(says_something)
+    facts.symptoms.iter().any(|symptom| !matches!(symptom.sign, Sign::Launched(_)))
+        || facts.processes.iter().any(says_something)
 }
 
 /// The progress of reading.

@@ -50,6 +50,13 @@ impl<'a> Case<'a> {
         (0..self.complaints.len()).map(Who::Process).filter(|who| self.is_victim(*who)).collect()
     }
 
+    /// Whether the job was being ended before anyone timed out, so that ranks waited for others who had already left.
+    pub(crate) fn was_ended_before_timing_out(&self) -> bool {
+        let first = |test: fn(&Sign) -> bool| self.symptoms(test).next().map(|symptom| &symptom.evidence);
+        let ended = first(|sign| *sign == Sign::Cancelled);
+        ended.zip(first(|sign| matches!(sign, Sign::TimedOut(_)))).is_some_and(|(ended, late)| ended.precedes(late))
+    }
+
     /// The records of start-ups that began and did not finish.
     pub(crate) fn unfinished_starts(&self) -> impl Iterator<Item = &'a Evidence> {
         let handles =
@@ -75,8 +82,7 @@ impl<'a> Case<'a> {
 /// NCCL also reports closed connections while a healthy job shuts down, so only a loss that something else printed
 /// counts by itself.
 fn is_complaint(symptom: &Symptom) -> bool {
-    let is_library_s_own =
-        symptom.sign == Sign::PeerGone && symptom.speaker.host.is_some() && symptom.traceback.is_none();
+    let is_library_s_own = symptom.sign.is_peer_gone() && symptom.speaker.host.is_some() && symptom.traceback.is_none();
     let is_held_up = match symptom.sign {
         Sign::SizesDiffer | Sign::Lagging(_) => true,
         Sign::Progress { progress, .. } => progress.enqueued > progress.completed,

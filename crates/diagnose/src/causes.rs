@@ -54,7 +54,7 @@ pub(crate) fn find(case: &Case<'_>) -> Outcome {
         let (exited, unnamed): (Vec<Draft>, Vec<Draft>) =
             exited.into_iter().partition(|draft| !draft.culprits.is_empty() || draft.kind == Kind::ProgramError);
         let has_exception = case.symptoms(|sign| *sign == Sign::Exception).next().is_some();
-        let last_resort = stated_disagreement(case)
+        let last_resort = divergence::stated(case)
             .or_else(|| never_started.then(|| hosts::quiet_differences(case)).flatten())
             .or_else(|| silence::named_by_pytorch(case, &graphs))
             .or_else(|| library::unexplained(case))
@@ -219,25 +219,4 @@ fn time_limit(case: &Case<'_>, drafts: &mut Vec<Draft>, notes: &mut Vec<String>)
     let summary = "The scheduler ended the job at its time limit. No rank is to blame.".to_owned();
     (drafts.is_empty() && !has_timed_out)
         .then(|| Draft::new(Kind::TimeLimit, Confidence::Certain, Vec::new(), summary).with_evidence([&limit.evidence]))
-}
-
-/// A message that says that calls differ, where the calls themselves do not show whose.
-fn stated_disagreement(case: &Case<'_>) -> Option<Draft> {
-    let reports: Vec<_> = case.symptoms(|sign| matches!(sign, Sign::CallsDiffer(_) | Sign::SizesDiffer)).collect();
-    let kind = match &reports.first()?.sign {
-        Sign::CallsDiffer(calls)
-            if calls
-                .windows(2)
-                .any(|pair| pair[0].signature.op != pair[1].signature.op || pair[0].number != pair[1].number) =>
-        {
-            Kind::OpMismatch
-        }
-        _ => Kind::SizeMismatch,
-    };
-    let summary =
-        "The ranks made calls that do not match. Whoever noticed may be innocent, and the logs do not show who is not.";
-    let mut draft = Draft::new(kind, Confidence::Likely, Vec::new(), summary.to_owned())
-        .with_evidence(reports.iter().map(|report| &report.evidence));
-    draft.advice = Some(format!("Flight Recorder dumps of the next run will name the rank. {}", kind.advice()));
-    Some(draft)
 }

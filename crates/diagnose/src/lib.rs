@@ -14,6 +14,7 @@ mod kind;
 mod silence;
 pub mod startup;
 mod status;
+mod unexplained;
 mod verdict;
 mod waits;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ranklens_align::Column;
-use ranklens_model::{Basis, Rank, Sign, Source, Symptom};
+use ranklens_model::{Basis, Member, Rank, Roster, Sign, Source, Symptom};
 
 use crate::Kind;
 use crate::case::Case;
@@ -13,6 +13,9 @@ use crate::waits::parties::and_the_waiting;
 
 pub(crate) fn find<'a>(case: &Case<'a>, graphs: &[Graph<'a>], notes: &mut Vec<String>) -> Option<Draft> {
     let job = case.job;
+    if case.was_ended_before_timing_out() {
+        return None;
+    }
     let is_busy = |process: usize| {
         graphs.iter().any(|graph| matches!(graph.stands[process], Stand::Waiting(..) | Stand::Unsure | Stand::Stuck(_)))
     };
@@ -44,7 +47,7 @@ pub(crate) fn add_complainers(case: &Case<'_>, draft: &mut Draft) {
     let known: BTreeSet<Who> = draft.waiting.iter().chain(&draft.culprits).copied().collect();
     let mut folds: Vec<(&Symptom, Vec<Who>)> = Vec::new();
     let manner = |complaint: &'_ Symptom| {
-        (complaint.sign == Sign::PeerGone, complaint.traceback.as_ref().and_then(|traceback| traceback.site.clone()))
+        (complaint.sign.is_peer_gone(), complaint.traceback.as_ref().and_then(|traceback| traceback.site.clone()))
     };
     for (process, complaint) in case
         .complaints
@@ -73,19 +76,30 @@ pub(crate) fn add_complainers(case: &Case<'_>, draft: &mut Draft) {
     }
 }
 
-/// PyTorch's desync report and its monitored barrier name positions, which are ranks where the group is the world.
+/// PyTorch's desync report and its monitored barrier name positions. They are ranks where the group is the world, and
+/// a desync report can also be read where only one other group timed out.
 pub(crate) fn named_by_pytorch<'a>(case: &Case<'a>, graphs: &[Graph<'a>]) -> Option<Draft> {
     let job = case.job;
-    let groups = job.communicators.iter().filter(|communicator| communicator.source == Source::Message);
-    let is_world = groups.flat_map(|group| &group.members).all(|member| {
+    let reports: Vec<&Symptom> = case.symptoms(|sign| matches!(sign, Sign::Lagging(_))).collect();
+    let Sign::Lagging(positions) = &reports.first()?.sign else { return None };
+    let groups = || job.communicators.iter().filter(|communicator| communicator.source == Source::Message);
+    let is_world = groups().flat_map(|group| &group.members).all(|member| {
         member.position.map(|position| position.0) == job.processes[member.process].rank.map(|rank| rank.0)
     });
-    let reports: Vec<&Symptom> = case.symptoms(|sign| matches!(sign, Sign::Lagging(_))).filter(|_| is_world).collect();
-    let Sign::Lagging(positions) = &reports.first()?.sign else { return None };
+    let has_failed_in = |member: &Member| job.track(member).calls.iter().any(|call| call.handle == member.handle);
+    let failed: Vec<_> = groups().filter(|group| group.members.iter().any(has_failed_in)).collect();
+    let roster = match failed[..] {
+        _ if is_world => &Roster::Strided { first: 0, stride: 1 },
+        [only] if reports[0].traceback.is_none() => &only.roster,
+        _ => return None,
+    };
     let has_timed_out = |who: &Who| matches!(who, Who::Process(process) if case.complaints[*process].is_some_and(|complaint| matches!(complaint.sign, Sign::TimedOut(_))));
-    let culprits: Vec<Who> =
-        positions.iter().map(|position| Who::of(job, Rank(position.0))).filter(|who| !has_timed_out(who)).collect();
-    let mut draft = Draft::new(Kind::StalledRank, Confidence::Likely, culprits, String::new())
+    let culprits: Vec<Who> = (positions.iter().filter_map(|position| roster.rank_at(*position)))
+        .map(|rank| Who::of(job, rank))
+        .filter(|who| !has_timed_out(who))
+        .collect();
+    // A member of a smaller group may itself be waiting in another.
+    let mut draft = Draft::new(Kind::StalledRank, Confidence::likely_if(is_world), culprits, String::new())
         .with_evidence(reports.iter().map(|report| &report.evidence));
     add_all_victims(case, graphs, &mut draft);
     draft.summary = format!("{} did not join a collective{}", introduce(job, &draft.culprits), and_the_waiting(&draft));
@@ -186,8 +200,9 @@ fn everyone_entered<'a>(case: &Case<'a>, graphs: &[Graph<'a>], quiet: &[Who]) ->
         .or_else(|| graphs.iter().find(have_all_ended_alike).map(|graph| processes(0..graph.stands.len())))?;
     let has_timed_out = case.symptoms(|sign| matches!(sign, Sign::TimedOut(_))).next().is_some();
     let summary = format!(
-        "{} waited in a call that all its members had entered with equal arguments. No rank is to blame.",
-        capitalised(&name(job, &entered))
+        "{} waited in a call that all its {}members had entered with equal arguments. No rank is to blame.",
+        capitalised(&name(job, &entered)),
+        if job.world_size_stated { "" } else { "known " }
     );
     let mut draft = Draft::new(
         Kind::TransportHang,
@@ -267,7 +282,7 @@ fn silent_ranks<'a>(
         quiet.len() == 1 && case.has_complaints && (is_world_known || quiet.iter().all(has_own_file)),
     );
     let have_all_lost_it =
-        case.has_complaints && case.symptoms(Sign::marks_victim).all(|symptom| symptom.sign == Sign::PeerGone);
+        case.has_complaints && case.symptoms(Sign::marks_victim).all(|symptom| symptom.sign.is_peer_gone());
     let verb = if have_all_lost_it { "vanished" } else { "fell silent" };
     draft.kind = if have_all_lost_it { Kind::DeadRank } else { Kind::StalledRank };
     let trace = match dumps {

@@ -3,8 +3,8 @@
 use ranklens_model::units::counted;
 use ranklens_model::{Sequel, Sign, Source, name_ranks};
 
-use crate::Status;
 use crate::case::Case;
+use crate::{Status, unexplained};
 
 const COLLECT_ALL: &str = "Give ranklens the files of every host, with the job's standard error.";
 const LOG_MORE: &str = "For the next run, set NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,BOOTSTRAP,ENV,COLL \
@@ -16,13 +16,12 @@ pub(crate) fn without_finding(case: &Case<'_>, has_loose_ends: bool) -> (Status,
     let job = case.job;
     let tracks = || job.processes.iter().flat_map(|process| &process.tracks);
     let unseen = job.unseen_ranks().count();
+    if let Some((summary, step)) = unexplained::describe(case).filter(|_| !case.are_logs_garbled()) {
+        let usual = if unseen > 0 { COLLECT_ALL } else { LOG_MORE };
+        return (Status::Inconclusive, summary, vec![step.unwrap_or_else(|| usual.to_owned())]);
+    }
     let doubt = if case.are_logs_garbled() {
         Some(("Too many records are damaged to compare the ranks' calls.".to_owned(), SEPARATE_FILES))
-    } else if case.has_failed {
-        Some((
-            "The job failed or was ended, but nothing here shows why.".to_owned(),
-            if unseen > 0 { COLLECT_ALL } else { LOG_MORE },
-        ))
     } else if case.unfinished_starts().next().is_some()
         || (job.communicators.is_empty() && job.processes.iter().any(|process| process.setup.seen_starting))
     {
@@ -66,10 +65,12 @@ pub(crate) fn without_finding(case: &Case<'_>, has_loose_ends: bool) -> (Status,
 pub(crate) fn notes(case: &Case<'_>, status: Status) -> Vec<String> {
     let (job, mut notes) = (case.job, Vec::new());
     if status == Status::Inconclusive {
-        let first =
-            case.job.symptoms.iter().find(|symptom| {
-                symptom.sign.marks_victim() || matches!(symptom.sign, Sign::Exited(_) | Sign::Cancelled)
-            });
+        let first = case
+            .job
+            .symptoms
+            .iter()
+            .find(|symptom| symptom.sign.marks_victim() || matches!(symptom.sign, Sign::Exited(_) | Sign::Cancelled))
+            .or_else(|| case.job.symptoms.iter().find(|symptom| symptom.traceback.is_some()));
         notes.extend(
             first.map(|symptom| {
                 format!("The first sign of trouble is at {}: {}", symptom.evidence, symptom.evidence.text)
@@ -82,7 +83,10 @@ pub(crate) fn notes(case: &Case<'_>, status: Status) -> Vec<String> {
     }
     let is_harmless = |symptom: &&ranklens_model::Symptom| {
         let is_warning = symptom.speaker.host.is_some()
-            && !matches!(symptom.sign, Sign::ErrorTrail { .. } | Sign::Exited(_) | Sign::Terminated);
+            && !matches!(
+                symptom.sign,
+                Sign::ErrorTrail { .. } | Sign::Exited(_) | Sign::Terminated | Sign::Launched(_)
+            );
         symptom.sign == Sign::Routine || (is_warning && (symptom.sequel != Sequel::Nothing || status == Status::Ok))
     };
     let warnings: Vec<_> = job.symptoms.iter().filter(is_harmless).collect();

@@ -36,7 +36,8 @@ fn link_attempt(attempt: Attempt, mut job: Job, world_size: Option<u32>) -> Job 
     speakers::follow_quotations(&mut symptoms);
     job.symptoms = symptoms;
 
-    let stated = world_size.or(job.processes.iter().filter_map(|process| process.world_size).max()).or(from_logs);
+    let recorded = job.processes.iter().filter_map(|process| process.world_size).max();
+    let stated = world_size.or(recorded).or(from_logs).or_else(|| speakers::launched_world_size(&job.symptoms));
     let seen = job.processes.iter().filter_map(|process| process.rank).max().map(|Rank(last)| last + 1);
     if let Some((stated, seen)) = stated.zip(seen).filter(|(stated, seen)| seen > stated) {
         job.notes.push(format!("The job is said to have {stated} ranks, but rank {} is in the input.", seen - 1));

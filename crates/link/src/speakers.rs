@@ -14,7 +14,9 @@ pub(crate) fn complete(symptoms: &mut [Symptom], processes: &[Process], notes: &
         .chain(processes.iter().map(|process| (process.task, process.rank)));
     // Under torchrun or DeepSpeed, a task of `srun` is a whole host.
     let has_inner_launcher = symptoms.iter().any(|symptom| {
-        symptom.speaker.local_rank.is_some() || (symptom.sign == Sign::Terminated && symptom.speaker.pid.is_some())
+        symptom.speaker.local_rank.is_some()
+            || matches!(symptom.sign, Sign::Launched(_))
+            || (symptom.sign == Sign::Terminated && symptom.speaker.pid.is_some())
     });
     let tasks_are_ranks = !has_inner_launcher
         && pairs.into_iter().all(|(task, rank)| task.zip(rank).is_none_or(|(task, rank)| task == rank.0));
@@ -32,8 +34,9 @@ pub(crate) fn complete(symptoms: &mut [Symptom], processes: &[Process], notes: &
         speakers().filter_map(|speaker| speaker.rank).chain(processes.iter().filter_map(|process| process.rank)).max();
     let last_local = speakers().filter_map(|speaker| speaker.local_rank).max();
     let starts_at_zero = processes.iter().any(|process| process.rank == Some(Rank(0)));
+    let is_one_task = speakers().all(|speaker| speaker.task.unwrap_or(0) == 0);
     let is_one_host = (hosts.len() == 1 && starts_at_zero)
-        || (hosts.is_empty() && last_rank.is_some() && last_rank.map(|rank| rank.0) <= last_local);
+        || (hosts.is_empty() && is_one_task && last_rank.is_some() && last_rank.map(|rank| rank.0) <= last_local);
     for symptom in symptoms.iter_mut().filter(|symptom| symptom.speaker.rank.is_none()) {
         let speaker = &symptom.speaker;
         let namesakes = speaker.pid.and_then(|pid| by_pid.get(&pid)).map_or(&[][..], Vec::as_slice);
@@ -137,6 +140,13 @@ pub(crate) fn follow_quotations(symptoms: &mut [Symptom]) {
             symptom.sign = Sign::Nvls;
         }
     }
+}
+
+/// The number of ranks that the launchers say they started, if they agree.
+pub(crate) fn launched_world_size(symptoms: &[Symptom]) -> Option<u32> {
+    let mut sizes =
+        symptoms.iter().filter_map(|symptom| if let Sign::Launched(size) = symptom.sign { size } else { None });
+    sizes.next().filter(|first| sizes.all(|size| size == *first))
 }
 
 /// A launcher names each of its processes as it ends them, the silent ones too.

@@ -107,6 +107,7 @@ impl Job {
             _ if kind == Communicator::DEFAULT_GROUP => kind.to_owned(),
             Some(size) if ranks.len() < size as usize => format!("{kind} of {size} ranks"),
             _ if ranks.is_empty() => kind.to_owned(),
+            None if communicator.source == Source::Message => format!("{kind} with {}", crate::name_ranks(ranks)),
             _ => format!("{kind} [{}]", format_ranges(ranks.iter().map(|rank| rank.0), 4)),
         }
     }

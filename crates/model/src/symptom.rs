@@ -105,8 +105,8 @@ pub enum Sign {
     ConnectFailed(Option<String>),
     /// A peer spoke another protocol than expected.
     StrayConnection,
-    /// A peer closed its connection or went away.
-    PeerGone,
+    /// A peer closed its connection or went away, on this host where the message says which.
+    PeerGone(Option<Arc<str>>),
     /// A message had another size than its receiver expected.
     SizesDiffer,
     /// Shared memory could not be had.
@@ -188,6 +188,8 @@ pub enum Sign {
     Terminated,
     /// A launcher left out messages that repeat those of another rank.
     Abridged,
+    /// A launcher starts a job, of this many ranks where it says so.
+    Launched(Option<u32>),
     /// A launcher starts the job again.
     Restart,
     /// The scheduler ended the job at its time limit.
@@ -199,8 +201,13 @@ pub enum Sign {
 }
 
 impl Sign {
+    /// Whether its speaker lost a peer.
+    pub fn is_peer_gone(&self) -> bool {
+        matches!(self, Self::PeerGone(_))
+    }
+
     /// Whether it shows that its speaker waited for others or lost them, which makes it a victim and not a cause.
     pub fn marks_victim(&self) -> bool {
-        matches!(self, Self::TimedOut(_) | Self::PeerGone | Self::RendezvousTimedOut { .. } | Self::IdNotPublished)
+        matches!(self, Self::TimedOut(_) | Self::PeerGone(_) | Self::RendezvousTimedOut { .. } | Self::IdNotPublished)
     }
 }

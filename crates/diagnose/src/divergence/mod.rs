@@ -2,6 +2,7 @@
 
 mod lone;
 mod odd_one;
+mod stated;
 mod wording;
 
 use ranklens_align::{Alignment, Cell, FaultKind, Lane, Side};
@@ -9,6 +10,7 @@ use ranklens_model::{Job, Source, State};
 use rustc_hash::FxHashMap;
 
 use self::odd_one::{Judgement, Misdeed};
+pub(crate) use self::stated::stated;
 use crate::case::Case;
 use crate::history;
 use crate::verdict::Draft;

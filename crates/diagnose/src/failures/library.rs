@@ -164,7 +164,7 @@ pub(crate) fn unexplained(case: &Case<'_>) -> Option<Draft> {
     };
     let (warned, excused) = (
         speakers_of(|sign| matches!(sign, Sign::OtherWarning | Sign::StrayConnection)),
-        speakers_of(|sign| matches!(sign, Sign::Routine | Sign::PeerGone)),
+        speakers_of(|sign| matches!(sign, Sign::Routine | Sign::PeerGone(_))),
     );
     let is_starting = |process: usize| {
         job.processes[process]

@@ -1,7 +1,7 @@
 //! The ranks that others wait for and that wait for nobody.
 
 use ranklens_align::{Cell, Column, Lane, LaneKind};
-use ranklens_model::{Sign, Source, State, Symptom, Track};
+use ranklens_model::{Source, State, Symptom, Track};
 use rustc_hash::FxHashMap;
 
 use super::Reading;
@@ -69,7 +69,7 @@ fn was_waiting_unseen(case: &Case<'_>, graph: &Graph<'_>, process: usize) -> boo
     let may_have_failed_in_it = spot
         .map(|spot| (&graph.alignment.lanes[spot.lane], spot.row))
         .is_some_and(|(lane, row)| lane.columns.len() + lane.unseen > 1 && graph.nobody_went_beyond(lane, row));
-    complaint.sign != Sign::PeerGone
+    !complaint.sign.is_peer_gone()
         || track.source != Source::Dump
         || may_have_failed_in_it
         || message_call(complaint).is_some()
@@ -267,7 +267,7 @@ fn unmatched_messages<'a>(case: &Case<'a>, graph: &Graph<'a>, complainers: &[usi
     let is_anyone_silent = (0..graph.stands.len())
         .any(|process| !matches!(graph.stands[process], Stand::Waiting(..)) && !case.is_victim(Who::Process(process)));
     let has_timed_out =
-        |process: &usize| case.complaints[*process].is_some_and(|complaint| complaint.sign != Sign::PeerGone);
+        |process: &usize| case.complaints[*process].is_some_and(|complaint| !complaint.sign.is_peer_gone());
     if calls.len() < 2 || is_anyone_silent || graph.has_blind_spots() || !complainers.iter().any(has_timed_out) {
         return None;
     }

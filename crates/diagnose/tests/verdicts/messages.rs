@@ -31,7 +31,7 @@ fn counters(rank: usize, enqueued: u32, completed: u32) -> String {
 }
 
 /// What torchrun prints as it ends a host of four ranks after one has exited.
-fn torchrun(rank: usize, status: i32) -> String {
+pub(crate) fn torchrun(rank: usize, status: i32) -> String {
     let closing: String = (0..4)
         .filter(|other| *other != rank)
         .map(|other| format!("api.py:1] Sending process 10{other} closing signal SIGTERM\n"))
@@ -44,7 +44,7 @@ fn torchrun(rank: usize, status: i32) -> String {
     )
 }
 
-fn all_time_out(ranks: &[usize]) -> String {
+pub(crate) fn all_time_out(ranks: &[usize]) -> String {
     ranks.iter().map(|rank| times_out(*rank, 7, "ALLREDUCE") + &counters(*rank, 7, 6)).collect()
 }
 
@@ -80,6 +80,59 @@ fn old_releases_name_only_positions() {
 fn a_desync_report_names_the_laggard() {
     let report = "\t  - [0, 1] joined but didn't finish collective #7 (count from 1)\n\t    [5] finished collective #6, but didn't join collective #7\n";
     check(&log(&[all_time_out(&[0, 1]), report.to_owned()]), "stalled_rank [5] likely");
+}
+
+#[test]
+fn a_desync_report_of_a_smaller_group_names_positions_in_it() {
+    let member = |rank: usize, position: usize| {
+        let lines = all_time_out(&[rank]).replace(&format!("Rank {rank}]"), &format!("Rank {position}]"));
+        lines.replace("PG ID 0 PG GUID 0(default_pg)", &format!("PG ID 2 PG GUID {}(dp)", 5 + rank % 2))
+    };
+    let report = "\t    [2] finished collective #6, but didn't join collective #7\n".to_owned();
+    check(&log(&[member(1, 0), member(3, 1), member(7, 3), report.clone()]), "stalled_rank [5] possible");
+    // Nothing says which of two groups it is about.
+    check(&log(&[member(1, 0), member(7, 3), member(0, 0), member(6, 3), report]), "inconclusive");
+}
+
+#[test]
+fn a_mismatch_between_two_ranks_is_named_by_what_differs() {
+    let call = |rank, details: &str| {
+        format!("Rank {rank} is running collective: CollectiveFingerPrint(SequenceNumber=3, OpType={details}, x)")
+    };
+    let usual = call(0, "ALLREDUCE, TensorShape=[4], TensorDtypes=Float");
+    let cases = [
+        ("ALLREDUCE, TensorShape=[5], TensorDtypes=Float", "size_mismatch"),
+        ("ALLREDUCE, TensorShape=[4], TensorDtypes=Half", "dtype_mismatch"),
+        ("BROADCAST, TensorShape=[4], TensorDtypes=Float", "op_mismatch"),
+    ];
+    for (odd, kind) in cases {
+        // The speaker's rank is not its position, so the calls cannot be placed in a group.
+        let text =
+            format!("RuntimeError: Detected mismatch between collectives on ranks. {}, but {usual}", call(1, odd));
+        let files = log(&[raises(6, &text)]);
+        check(&files, &format!("{kind} [] likely"));
+        assert!(diagnose(&files).unwrap().summary.contains("against all_reduce(4 x float32) as #3"));
+    }
+}
+
+#[test]
+fn a_failure_without_a_cause_is_still_described() {
+    let lost = |rank| {
+        let quotation =
+            format!("[rank{rank}]: Last error:\n[rank{rank}]: Connection closed by remote peer node7.x<4>\n");
+        raises(rank, "DistBackendError: remote process exited or there was a network error") + &quotation
+    };
+    let cases = [
+        (all_time_out(&[9, 14]), "Ranks 9,14 timed out in all_reduce #7."),
+        (lost(0) + &lost(9), "Ranks lost their connections to node7,"),
+        (raises(0, "OSError: x").replace("[rank0]: ", "") + "step 2\n", "An exception was printed,"),
+    ];
+    for (text, opening) in cases {
+        let files = log(&[text]);
+        check(&files, "inconclusive");
+        let summary = diagnose(&files).unwrap().summary;
+        assert!(summary.starts_with(opening), "{summary}");
+    }
 }
 
 #[test]

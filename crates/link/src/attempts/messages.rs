@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ranklens_model::{Process, Rank, Sign, Symptom};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The messages of each attempt, the earliest first. There are at least as many as `logs` has attempts, if any at all.
 pub(super) fn separate(symptoms: Vec<Symptom>, logs: &[Vec<Process>]) -> Vec<Vec<Symptom>> {
@@ -89,11 +89,21 @@ fn fatal_mark(symptom: &Symptom) -> Option<(Rank, Option<u64>)> {
     Some((symptom.speaker.rank?, Some(mark?)))
 }
 
-/// Cuts the messages of one file after a launcher's report, if it announces a restart or a rank then dies a second time.
+/// Cuts the messages of one file after a launcher's report, if it announces a restart or a rank then dies a second time,
+/// and where a launcher that has reported starts anew.
 fn cut_at_restarts(file: &[Symptom]) -> Vec<&[Symptom]> {
     let (mut parts, mut start, mut after_report, mut is_restarting) = (Vec::new(), 0, 0, false);
     let mut deaths: FxHashMap<Rank, Vec<(usize, Option<u64>)>> = FxHashMap::default();
+    let mut launchers = FxHashSet::default();
     for (index, symptom) in file.iter().enumerate() {
+        if matches!(symptom.sign, Sign::Launched(_)) {
+            // The launcher of one host may start only after that of another has failed.
+            if !launchers.insert(&symptom.speaker) && after_report > start {
+                parts.push(&file[start..index]);
+                (start, after_report, is_restarting) = (index, index, false);
+            }
+            continue;
+        }
         if is_launcher_s(symptom) {
             after_report = index + 1;
             is_restarting |= symptom.sign == Sign::Restart;

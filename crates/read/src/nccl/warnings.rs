@@ -2,7 +2,7 @@
 
 use ranklens_model::{Position, Sign};
 
-use crate::words::{after, between, leading, number, number_after, numbers};
+use crate::words::{after, between, host, leading, number, number_after, numbers};
 
 /// Words that must all be in a warning, and what it then says. The first row that fits is taken.
 type Row = (&'static [&'static str], fn(&str) -> Sign);
@@ -25,7 +25,7 @@ const ROWS: &[Row] = &[
         Sign::RendezvousTimedOut { joined: counts.and_then(|counts| number(counts).zip(number_after(counts, " of "))) }
     }),
     (&["ranklens:", "timed out after"], |_| Sign::TimedOut(None)),
-    (&["ranklens:", "failed while this rank was waiting"], |_| Sign::PeerGone),
+    (&["ranklens:", "failed while this rank was waiting"], |_| Sign::PeerGone(None)),
     (&["Invalid NCCL_COMM_ID"], |_| Sign::InvalidCommId),
     (&["no socket interface found"], |_| Sign::NoInterface),
     (&["No usable listening interface"], |_| Sign::NoInterface),
@@ -43,9 +43,9 @@ const ROWS: &[Row] = &[
     (&["Connect: exceeded"], connect_failed),
     (&["exceeded error retry count"], connect_failed),
     (&["socketFinalizeAccept: wrong"], |_| Sign::StrayConnection),
-    (&["Connection closed by remote peer"], |_| Sign::PeerGone),
-    (&["Connection reset by peer"], |_| Sign::PeerGone),
-    (&["Broken pipe"], |_| Sign::PeerGone),
+    (&["Connection closed by remote peer"], |text| Sign::PeerGone(after(text, "remote peer ").and_then(host))),
+    (&["Connection reset by peer"], |_| Sign::PeerGone(None)),
+    (&["Broken pipe"], |_| Sign::PeerGone(None)),
     (&["message truncated"], |_| Sign::SizesDiffer),
     (&["collective mismatch error"], |_| Sign::SizesDiffer),
     (&["Mismatched collective detected"], |_| Sign::SizesDiffer),
@@ -133,7 +133,7 @@ mod tests {
                 Sign::ConnectFailed(peer()),
             ),
             ("socketStartConnect: exceeded timeouts (3)", Sign::ConnectFailed(None)),
-            ("socketProgress: Connection closed by remote peer a<1>", Sign::PeerGone),
+            ("socketProgress: Connection closed by remote peer a.b<1>", Sign::PeerGone(Some("a".into()))),
             ("NET/Socket : message truncated : receiving 8 bytes instead of 4", Sign::SizesDiffer),
             ("Error while creating shared memory segment /dev/shm/nccl-x (size 9)", Sign::SharedMemory),
             ("NET/IB : Got completion from peer 10.0.0.2<5> with error 12, opcode 0", retries()),
@@ -151,7 +151,7 @@ mod tests {
             ("Cuda failure 2 'out of memory'", Sign::GpuOutOfMemory),
             ("Cuda failure 'uncorrectable ECC error encountered'", Sign::GpuError),
             ("ranklens:0 NCCL WARN timed out after 1 s waiting for the start-up of group world", Sign::TimedOut(None)),
-            ("ranklens:0 NCCL WARN rank 1 failed while this rank was waiting for a split", Sign::PeerGone),
+            ("ranklens:0 NCCL WARN rank 1 failed while this rank was waiting for a split", Sign::PeerGone(None)),
             (
                 "ranklens:0 NCCL WARN timed out after 1 s; rank 1 never came (3 of 4 joined)",
                 Sign::RendezvousTimedOut { joined: Some((3, 4)) },

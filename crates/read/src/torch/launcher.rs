@@ -4,7 +4,13 @@ use ranklens_model::{Rank, Sign, Speaker};
 
 use crate::words::{self, after, between, number, number_after};
 
-pub(super) const TRIGGERS: [&str; 21] = [
+/// `mp.spawn` prints the traceback of a child after this line.
+pub(super) const RELAY: &str = " terminated with the following error";
+
+pub(super) const TRIGGERS: [&str; 24] = [
+    "Setting OMP_NUM_THREADS environment variable",
+    "dist_world_size=",
+    RELAY,
     "failed (exitcode: ",
     "host      : ",
     "(local_rank: ",
@@ -35,7 +41,13 @@ const MOST_TASKS: usize = 1024;
 pub(super) fn is_report(sign: &Sign) -> bool {
     matches!(
         sign,
-        Sign::Exited(_) | Sign::Terminated | Sign::Restart | Sign::TimeLimit | Sign::Cancelled | Sign::Xid { .. }
+        Sign::Exited(_)
+            | Sign::Terminated
+            | Sign::Launched(_)
+            | Sign::Restart
+            | Sign::TimeLimit
+            | Sign::Cancelled
+            | Sign::Xid { .. }
     )
 }
 
@@ -53,9 +65,18 @@ pub(super) fn reports(text: &str, from: &Speaker, open: &mut Speaker) -> Vec<(Si
     }
     // A launcher shares only its host with the process that it reports on.
     let local = Speaker { host: from.host.clone(), ..Speaker::default() };
-    let report =
-        torchrun(text, &local, open).or_else(|| other_launchers(text, from, &local)).or_else(|| kernel(text, &local));
+    let report = launch(text, from)
+        .or_else(|| torchrun(text, &local, open))
+        .or_else(|| other_launchers(text, from, &local))
+        .or_else(|| kernel(text, &local));
     report.into_iter().collect()
+}
+
+/// The line that torchrun or DeepSpeed prints on each host before it starts any rank.
+fn launch(text: &str, from: &Speaker) -> Option<(Sign, Speaker)> {
+    let size = after(text, "] dist_world_size=").and_then(words::rank).map(|size| size.0).filter(|size| *size > 0);
+    let is_launch = size.is_some() || text.contains("Setting OMP_NUM_THREADS environment variable for each process");
+    is_launch.then(|| (Sign::Launched(size), from.clone()))
 }
 
 fn torchrun(text: &str, local: &Speaker, open: &mut Speaker) -> Option<(Sign, Speaker)> {
@@ -108,6 +129,10 @@ fn other_launchers(text: &str, from: &Speaker, local: &Speaker) -> Option<(Sign,
     if text.contains("ProcessExitedException") {
         let status = number_after(text, "with exit code ").or_else(|| signal_status(after(text, "with signal ")?))?;
         return Some((Sign::Exited(status), Speaker { local_rank: number_after(text, ": process "), ..local.clone() }));
+    }
+    if text.contains(RELAY) {
+        let local_rank = Some(number_after(text, "-- Process ")?);
+        return Some((Sign::Exited(1), Speaker { local_rank, ..local.clone() }));
     }
     if text.contains("DataLoader worker") && text.contains("is killed by signal: Bus error") {
         return Some((Sign::SharedMemory, from.clone()));

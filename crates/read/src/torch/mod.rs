@@ -7,7 +7,7 @@ mod watchdog;
 
 use std::sync::Arc;
 
-use ranklens_model::{Evidence, Sign, Speaker, Symptom};
+use ranklens_model::{Evidence, Sign, Speaker, Symptom, Traceback};
 use rustc_hash::FxHashMap;
 
 use self::traceback::OpenTraceback;
@@ -21,13 +21,17 @@ const LAST_ERROR: &str = "Last error:";
 /// Ray prints this in place of the like messages of other ranks.
 const ABRIDGED: &str = "x across cluster]";
 
+/// What Python's `argparse` prints as it ends a program.
+const USAGE_ERRORS: [&str; 3] =
+    ["error: unrecognized arguments: ", "error: the following arguments are required: ", "error: argument -"];
+
 /// Words after which the next lines matter, whatever they say.
 const LEADING_ON: [&str; 5] =
     [traceback::OPENING, traceback::FRAME, LAST_ERROR, "Exception ignored", "(first observed failure)"];
 
 /// A line matters only if it holds one of these words, or closely follows one that [`leads_on`].
 pub(crate) fn triggers() -> impl Iterator<Item = &'static str> {
-    signs::triggers().chain(launcher::TRIGGERS).chain(LEADING_ON).chain([ABRIDGED])
+    signs::triggers().chain(launcher::TRIGGERS).chain(LEADING_ON).chain(USAGE_ERRORS).chain([ABRIDGED])
 }
 
 pub(crate) fn leads_on(trigger: &[u8]) -> bool {
@@ -39,6 +43,8 @@ pub(crate) fn leads_on(trigger: &[u8]) -> bool {
 struct Voice {
     traceback: Option<OpenTraceback>,
     next_traceback_is_ignored: bool,
+    /// The process whose tracebacks it prints, until its next report. `mp.spawn` does that as the last thing.
+    relays_for: Option<Speaker>,
     quotes_warning: bool,
     failure_report: Speaker,
 }
@@ -88,18 +94,24 @@ impl Messages {
         }
         if let Some(column) = text.find(traceback::OPENING) {
             let is_ignored = std::mem::take(&mut voice.next_traceback_is_ignored);
-            voice.traceback = (!is_ignored).then(|| OpenTraceback::new(column));
+            voice.traceback = (!is_ignored).then(|| OpenTraceback::new(column, voice.relays_for.is_some()));
             return;
         }
         voice.next_traceback_is_ignored = text.contains("Exception ignored");
+        voice.traceback = voice.traceback.take().or_else(|| OpenTraceback::of_syntax_error(text));
         let traceback = match voice.traceback.as_mut().map(|open| open.take(text)) {
             // A traceback may have lost its last line, and torchrun's summary is indented like source text.
             Some(traceback::Line::Inside) if !text.contains("  : ") => return,
             Some(traceback::Line::Exception) => voice.traceback.take().map(|open| open.close(speaker.rank.is_some())),
+            _ if USAGE_ERRORS.iter().any(|words| text.contains(words)) => {
+                Some(Traceback { site: None, library_call: None, uncaught: false })
+            }
             _ => None,
         };
+        let speaker = voice.relays_for.clone().filter(|_| traceback.is_some()).unwrap_or(speaker);
         let reports = launcher::reports(text, &speaker, &mut voice.failure_report);
-        if !reports.is_empty() {
+        if let Some((_, subject)) = reports.first() {
+            voice.relays_for = text.contains(launcher::RELAY).then(|| subject.clone());
             return reports.into_iter().for_each(|(sign, subject)| symptoms.push(said(sign, subject)));
         }
         let is_failure = traceback.is_some() && !launcher::is_its_own_exception(text);

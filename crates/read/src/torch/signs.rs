@@ -35,6 +35,8 @@ const ROWS: &[Row] = &[
             joined: count("worker_count=").or(count("num_workers_joined=")).zip(count("world_size=")),
         })
     }),
+    // torchrun goes on after a heartbeat or a farewell that failed, and healthy jobs end with these.
+    (&["due to an error of type Rendezvous"], |_| None),
     (&["RendezvousTimeoutError"], |_| Some(Sign::RendezvousTimedOut { joined: None })),
     (&["wait timeout after", "keys"], |_| Some(Sign::RendezvousTimedOut { joined: None })),
     (&["Error: Socket Timeout"], |_| Some(Sign::RendezvousTimedOut { joined: None })),
@@ -43,24 +45,24 @@ const ROWS: &[Row] = &[
     (&["connectFullMesh failed", "remote=["], |text| {
         Some(Sign::ConnectFailed(between(text, "remote=[", "]").map(str::to_owned)))
     }),
-    (&["connectFullMesh failed"], |_| Some(Sign::PeerGone)),
+    (&["connectFullMesh failed"], |_| Some(Sign::PeerGone(None))),
     (&["loopback address as fallback"], |_| Some(Sign::LoopbackFallback)),
     (&["Timed out waiting", "operation to complete"], |_| Some(Sign::TimedOut(None))),
     (&["timeout caused pair closure"], |_| Some(Sign::TimedOut(None))),
     (&["op.preamble.length <= op.nbytes"], |_| Some(Sign::SizesDiffer)),
-    (&["Connection closed by peer", "gloo"], |_| Some(Sign::PeerGone)),
-    (&["Connection reset by peer", "gloo"], |_| Some(Sign::PeerGone)),
-    (&["Broken pipe", "gloo"], |_| Some(Sign::PeerGone)),
-    (&["successfully reached monitoredBarrier"], |_| Some(Sign::PeerGone)),
-    (&["RuntimeError: Broken pipe"], |_| Some(Sign::PeerGone)),
-    (&["RuntimeError: Connection reset"], |_| Some(Sign::PeerGone)),
+    (&["Connection closed by peer", "gloo"], |_| Some(Sign::PeerGone(None))),
+    (&["Connection reset by peer", "gloo"], |_| Some(Sign::PeerGone(None))),
+    (&["Broken pipe", "gloo"], |_| Some(Sign::PeerGone(None))),
+    (&["successfully reached monitoredBarrier"], |_| Some(Sign::PeerGone(None))),
+    (&["RuntimeError: Broken pipe"], |_| Some(Sign::PeerGone(None))),
+    (&["RuntimeError: Connection reset"], |_| Some(Sign::PeerGone(None))),
     (&["server socket has failed to listen"], |_| None),
     (&["is killed by signal: Terminated"], |_| Some(Sign::Terminated)),
     (&["Tried to allocate more than 1EB"], |_| Some(Sign::SizesDiffer)),
-    (&["remote process exited or there was a network error"], |_| Some(Sign::PeerGone)),
-    (&["NCCL communicator was aborted"], |_| Some(Sign::PeerGone)),
-    (&["DistNetworkError"], |_| Some(Sign::PeerGone)),
-    (&["RendezvousConnectionError"], |_| Some(Sign::PeerGone)),
+    (&["remote process exited or there was a network error"], |_| Some(Sign::PeerGone(None))),
+    (&["NCCL communicator was aborted"], |_| Some(Sign::PeerGone(None))),
+    (&["DistNetworkError"], |_| Some(Sign::PeerGone(None))),
+    (&["RendezvousConnectionError"], |_| Some(Sign::PeerGone(None))),
     (&["NCCL error in"], |_| Some(Sign::LibraryError)),
     (&["(run with NCCL_DEBUG="], |_| Some(Sign::LibraryError)),
     (&["Error: NCCL Error "], |_| Some(Sign::LibraryError)),
@@ -68,6 +70,7 @@ const ROWS: &[Row] = &[
     (&["CUDA error: "], device_error),
     (&["HIP error: "], device_error),
     (&["Memory access fault by GPU"], |_| Some(Sign::GpuError)),
+    (&["ray.exceptions.OutOfMemoryError: "], |_| Some(Sign::HostOutOfMemory)),
     (&["OutOfMemoryError: "], |_| Some(Sign::GpuOutOfMemory)),
     (&["Error: CUDA out of memory"], |_| Some(Sign::GpuOutOfMemory)),
     (&["Error: HIP out of memory"], |_| Some(Sign::GpuOutOfMemory)),
@@ -75,13 +78,14 @@ const ROWS: &[Row] = &[
 
 /// Rows that apply only to the last line of a traceback.
 const EXCEPTION_ROWS: &[Row] = &[
+    (&["CUDA out of memory"], |_| Some(Sign::GpuOutOfMemory)),
     (&["can't allocate memory"], |_| Some(Sign::HostOutOfMemory)),
     (&["MemoryError"], |_| Some(Sign::HostOutOfMemory)),
     (&["NVIDIA driver"], |_| Some(Sign::Driver)),
     (&["No CUDA GPUs are available"], |_| Some(Sign::Driver)),
-    (&["KeyboardInterrupt"], |_| Some(Sign::Terminated)),
+    (&["KeyboardInterrupt"], |_| Some(Sign::Cancelled)),
     (&["SignalException"], |_| Some(Sign::Terminated)),
-    (&["DistStoreError"], |_| Some(Sign::PeerGone)),
+    (&["DistStoreError"], |_| Some(Sign::PeerGone(None))),
 ];
 
 pub(super) fn triggers() -> impl Iterator<Item = &'static str> {
@@ -147,8 +151,9 @@ mod tests {
                 "[3] is setting up NCCL communicator and retreiving ncclUniqueId from [0] via c10d key-value store",
                 Sign::IdNotPublished,
             ),
-            ("[gloo/pair.cc:553] Connection closed by peer [10.0.0.1]:15060.", Sign::PeerGone),
+            ("[gloo/pair.cc:553] Connection closed by peer [10.0.0.1]:15060.", Sign::PeerGone(None)),
             ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", Sign::GpuOutOfMemory),
+            ("ray.exceptions.OutOfMemoryError: the node is running low on memory", Sign::HostOutOfMemory),
             ("RuntimeError: CUDA error: an illegal memory access was encountered", Sign::GpuError),
             ("RuntimeError: CUDA error: no CUDA-capable device is detected", Sign::Driver),
         ];

@@ -28,16 +28,24 @@ pub(super) struct OpenTraceback {
     column: usize,
     site: Option<Site>,
     library_call: Option<String>,
+    /// Whether a launcher prints it for a process that died of it.
+    is_relayed: bool,
 }
 
 impl OpenTraceback {
-    pub(super) fn new(column: usize) -> Self {
-        Self { column, site: None, library_call: None }
+    pub(super) fn new(column: usize, is_relayed: bool) -> Self {
+        Self { column, site: None, library_call: None, is_relayed }
+    }
+
+    /// A script that does not compile gets no opening line, and one frame that names no function.
+    pub(super) fn of_syntax_error(text: &str) -> Option<Self> {
+        let line = after(text.strip_prefix("  ")?.strip_prefix(FRAME)?, "\", line ")?;
+        line.parse::<u32>().is_ok().then(|| Self::new(0, false))
     }
 
     pub(super) fn take(&mut self, text: &str) -> Line {
         if let Some((file, line)) = between(text, FRAME, "\"").zip(number_after(text, "\", line ")) {
-            let function = after(text, ", in ").unwrap_or_default();
+            let function = after(text, ", in ").unwrap_or("<module>");
             if ownership(file) > 0 && self.site.as_ref().is_none_or(|site| ownership(file) >= ownership(&site.file)) {
                 self.site = Some(Site { file: file.into(), line, function: function.into(), stack: 0 });
             }
@@ -45,6 +53,8 @@ impl OpenTraceback {
             return Line::Inside;
         }
         let own = text.get(self.column..).unwrap_or_default();
+        // Ray goes on with the frames and the exception of the task that failed.
+        self.is_relayed |= own.starts_with("ray.exceptions.RayTaskError(");
         match own {
             _ if own.starts_with("  ") && !own.contains("what():") => Line::Inside,
             _ if names_exception(own) || names_exception(text) => Line::Exception,
@@ -55,7 +65,8 @@ impl OpenTraceback {
     /// PyTorch tags a traceback with the rank only when its exception is not caught, or when a logger prints it after a
     /// prefix of its own.
     pub(super) fn close(self, is_tagged: bool) -> Traceback {
-        Traceback { site: self.site, library_call: self.library_call, uncaught: is_tagged && self.column == 0 }
+        let uncaught = (is_tagged || self.is_relayed) && self.column == 0;
+        Traceback { site: self.site, library_call: self.library_call, uncaught }
     }
 }
 

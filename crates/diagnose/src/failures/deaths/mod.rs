@@ -1,14 +1,15 @@
 //! Ranks that ended of something of their own: an exception, a lack of memory, a GPU's error or a signal.
 
+mod wording;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use ranklens_model::{Job, Sequel, Sign, Source, Symptom};
 use rustc_hash::FxHashMap;
 
-use super::{host_of, processes_on, speakers, whereabouts};
-use crate::Kind;
+use self::wording::draft;
 use crate::case::Case;
-use crate::verdict::{Confidence, Draft, Party, Role, Who, capitalised, introduce, name};
+use crate::verdict::{Confidence, Draft, Who, introduce};
 
 /// Xids that end only the program that caused them, so that they count only with its pid.
 const PROGRAM_XIDS: [u32; 3] = [13, 31, 43];
@@ -195,87 +196,4 @@ fn user_of_gpu(job: &Job, symptom: &Symptom) -> Option<usize> {
         has_gpu && (symptom.speaker.host.is_none() || symptom.speaker.host == process.host)
     });
     users.next().filter(|_| users.next().is_none()).map(|(index, _)| index)
-}
-
-fn draft(case: &Case<'_>, manner: Manner, mut dead: Vec<Who>, symptoms: &[&Symptom]) -> Draft {
-    // An exception tells more than the exit that followed it.
-    let raised = symptoms.iter().find(|symptom| manner == Manner::Exit && symptom.sign == Sign::Exception);
-    let (job, first) = (case.job, *raised.unwrap_or(&symptoms[0]));
-    let hosts: BTreeSet<_> = symptoms.iter().filter_map(|symptom| host_of(job, symptom)).collect();
-    if manner == Manner::NodeFailure {
-        dead = processes_on(job, &hosts);
-    }
-    let (kind, did) = match (manner, &first.sign) {
-        (Manner::Xid, Sign::Xid { code, .. }) => (Kind::GpuError, format!("had a GPU fault (Xid {code})")),
-        (Manner::HostMemory, _) => (Kind::OutOfMemory, "ran out of host memory".to_owned()),
-        (Manner::GpuMemory, _) => (Kind::OutOfMemory, "ran out of GPU memory".to_owned()),
-        (Manner::Xid | Manner::GpuError | Manner::PeerGpu, _) => (Kind::GpuError, "hit a GPU error".to_owned()),
-        (Manner::Kill, _) => (Kind::DeadRank, "died of SIGKILL, which comes from outside".to_owned()),
-        (Manner::NodeFailure, _) => (Kind::DeadRank, "went down with a failed host".to_owned()),
-        (_, Sign::Exited(status @ ..0)) => (Kind::DeadRank, format!("crashed with signal {}", status.unsigned_abs())),
-        (_, Sign::Exited(status)) => (Kind::DeadRank, format!("exited with status {status}")),
-        _ => (Kind::DeadRank, "raised an exception".to_owned()),
-    };
-    let is_everyone = dead.len() > 1
-        && dead.len() * 2 > job.world_size.unwrap_or(0) as usize
-        && manner != Manner::NodeFailure
-        && job.world_size.is_some();
-    let subject = match first.speaker.local_rank {
-        _ if is_everyone => capitalised(&name(job, &dead)),
-        _ if !dead.is_empty() => introduce(job, &dead),
-        Some(local_rank) => format!("Local rank {local_rank}{}", whereabouts(job, symptoms)),
-        None => format!("A process{}", whereabouts(job, symptoms)),
-    };
-    let is_borne_out = case.has_complaints || case.symptoms(|sign| matches!(sign, Sign::Exited(_))).next().is_some();
-    let is_stated = !speakers(symptoms).is_empty() && is_borne_out && manner != Manner::PeerGpu;
-    let confidence = match manner {
-        Manner::Exit => Confidence::likely_if(case.has_complaints && !dead.is_empty()),
-        Manner::Xid | Manner::HostMemory if dead.is_empty() && first.speaker.pid.is_some() => Confidence::Possible,
-        Manner::Exception if !is_borne_out || !first.traceback.as_ref().is_some_and(|traceback| traceback.uncaught) => {
-            Confidence::Possible
-        }
-        _ if is_stated => Confidence::Certain,
-        _ => Confidence::likely_if(case.has_failed || !dead.is_empty() || manner == Manner::HostMemory),
-    };
-    let mut draft = Draft::new(kind, confidence, dead.clone(), format!("{subject} {did}."))
-        .with_evidence([&first].into_iter().chain(symptoms).map(|symptom| &symptom.evidence));
-    if let Some(traceback) = first.traceback.as_ref().filter(|_| !dead.is_empty()) {
-        let exception: String = first.evidence.text.chars().take(60).collect();
-        let doing =
-            format!("raised {exception}{}", if exception.len() < first.evidence.text.len() { "..." } else { "" });
-        draft.parties.push(Party::new(
-            job,
-            if is_everyone { Role::Involved } else { Role::Culprit },
-            &dead,
-            doing,
-            traceback.site.as_ref(),
-        ));
-    }
-    draft.advice = advice(manner, first).map(str::to_owned);
-    if is_everyone {
-        draft.culprits.clear();
-        draft.summary += " That is most of the job, so no rank is to blame.";
-        if first.sign == Sign::Exception {
-            (draft.kind, draft.advice) = (Kind::ProgramError, None);
-        }
-    } else if matches!(manner, Manner::Xid | Manner::NodeFailure | Manner::Kill | Manner::HostMemory) {
-        draft.hosts.extend(hosts);
-    }
-    draft
-}
-
-fn advice(manner: Manner, first: &Symptom) -> Option<&'static str> {
-    Some(match manner {
-        _ if first.sign == Sign::Exception => {
-            "Mend what the exception names. It comes from the program or its data, unless it follows one host from run to run."
-        }
-        Manner::HostMemory => {
-            "Ask for more host memory or use fewer data loader workers; `dmesg -T` on {host} shows what was using it."
-        }
-        Manner::Crash => {
-            "Run with PYTHONFAULTHANDLER=1 and `ulimit -c unlimited` to see where it crashed, and check `dmesg -T` on {host}. A bus error often means a full /dev/shm."
-        }
-        Manner::NodeFailure => "Ask Slurm why with `scontrol show node`, and keep {host} out of the next run.",
-        _ => return None,
-    })
 }
