@@ -1,26 +1,31 @@
-//! The JSON of nccl-tests (`-J`) and of `ranklens bench --json`. A file may hold several objects.
+//! The JSON of nccl-tests (`-J`), of rccl-tests and of `ranklens bench --json`. A file may hold several objects.
 
 use std::sync::Arc;
 
 use ranklens_model::{Collective, DataType, MeasuredRun, Measurements, Rank};
 use serde_json::Value;
 
+use super::rccl::Records;
 use super::row::Row;
 use super::sheet::{Device, Sheet};
 
 pub(super) fn read(file: &Arc<str>, text: &str, found: &mut Measurements) {
+    let mut records = Records::default();
+    let is_record = |value: &Value| value.get("inPlace").is_some();
     for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
         match value {
+            Ok(record) if is_record(&record) => records.add(&record),
+            Ok(Value::Array(list)) if list.iter().any(is_record) => list.iter().for_each(|record| records.add(record)),
             Ok(report) if report["results"][0]["ideal_us"].is_number() => {}
             Ok(report) if report["results"][0]["time_us"].is_number() => found.runs.extend(read_bench(file, &report)),
             Ok(report) => read_nccl_tests(file, &report).finish(found),
             Err(error) => {
-                return found
-                    .notes
-                    .push(format!("{file}: its JSON is damaged ({error}); give the text output instead."));
+                found.notes.push(format!("{file}: its JSON is damaged ({error}); give the text output instead."));
+                break;
             }
         }
     }
+    records.finish(file, found);
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -2,6 +2,7 @@
 
 mod csv;
 mod json;
+mod rccl;
 mod row;
 mod sheet;
 #[cfg(test)]
@@ -36,8 +37,10 @@ fn gather(visited: Visited<Measurements>) -> Measurements {
 
 fn parse(stream: Stream<'_>) -> Measurements {
     let (file, head) = (stream.name().clone(), String::from_utf8_lossy(stream.head()).into_owned());
-    let is_json = head.trim_start_matches('\u{feff}').trim_start().starts_with('{')
-        && ["\"out_of_place\"", "\"nccl_version\"", "\"algbw_gbs\""].iter().any(|key| head.contains(key));
+    let is_json = head.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '['])
+        && ["\"out_of_place\"", "\"nccl_version\"", "\"algbw_gbs\"", "\"inPlace\""]
+            .iter()
+            .any(|key| head.contains(key));
     let mut found = Measurements::default();
     if is_json || Table::find(&head, &csv::NEEDED).is_some() {
         match table::read_whole(stream) {

@@ -1,5 +1,7 @@
 //! One row of the table of nccl-tests, which debug lines may have cut in pieces.
 
+use std::borrow::Cow;
+
 use ranklens_model::DataType;
 
 use crate::words;
@@ -91,6 +93,17 @@ impl OpenRow {
             busbw: busbw.parse().ok()?,
             checked: [wrong != "N/A", in_place_wrong.unwrap_or(wrong) != "N/A"],
         })
+    }
+}
+
+/// A line without the later copies of its launcher's tag. `mpirun --tag-output` tags each piece of a row as it is flushed.
+pub(super) fn without_repeated_tag(line: &str) -> Cow<'_, str> {
+    const TAG_END: &str = "<stdout>:";
+    match line.find(TAG_END).map(|at| line.split_at(at + TAG_END.len())) {
+        Some((tag, rest)) if rest.contains(TAG_END) => {
+            rest.replace(&tag[tag.rfind(' ').map_or(0, |space| space + 1)..], " ").into()
+        }
+        _ => line.into(),
     }
 }
 

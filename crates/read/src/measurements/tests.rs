@@ -52,8 +52,9 @@ fn prefixes_timestamps_and_extra_columns_change_nothing() {
     let wide =
         plain.replace("150.00 0", "150.00 0 39.0 44.0 43.0 2.10").replace("146.34 0", "146.34 0 39.0 44.0 43.0 2.10");
     let dated = plain.replace("146.34 0", "146.34 0 2026-01-28 14:50:17");
-    for text in [prefixed(" 0: "), prefixed("[1,0]<stdout>:"), prefixed("[STAT]:"), prefixed("12:00:01 "), wide, dated]
-    {
+    let tagged = prefixed("[1,0]<stdout>:");
+    let flushed = tagged.replace("-1 ", "-1[1,0]<stdout>: ").replace("150.00 0", "150.00 0[1,0]<stdout>:");
+    for text in [prefixed(" 0: "), tagged, flushed, prefixed("[STAT]:"), prefixed("12:00:01 "), wide, dated] {
         assert_eq!(only(&text), only(&plain), "{text}");
     }
     assert_eq!((only(&plain).ranks, only(&plain).nodes), (Some(4), Some(2)));
@@ -124,4 +125,41 @@ fn a_table_gives_a_run_for_each_group_and_names_its_bad_rows() {
         [&[(8, 5.0), (1024, 7.0)][..], &[(8, 6.0)]]
     );
     assert!(found.notes[0].starts_with("t.csv: 1 row left out, the first on line 5"), "{:?}", found.notes);
+}
+
+fn rccl_record(name: &str, counts: &str, in_place: u8, time: f64, busbw: f64) -> String {
+    format!(
+        r#"{{"name":"{name}", {counts}, "size":4000000, "inPlace":{in_place}, "time":{time}, "algBw":100, "busBw":{busbw}}}"#
+    )
+}
+
+#[test]
+fn rccl_records_are_read_as_lines_or_as_a_list_and_out_of_place_counts() {
+    let records =
+        [(0, 40.0), (1, 41.0)].map(|(in_place, time)| rccl_record("AllGather", r#""gpus":4"#, in_place, time, 75.0));
+    for text in [records.join("\n"), format!("[\n{}\n]", records.join(",\n"))] {
+        let run = only(&text);
+        assert_eq!((&run.collectives[..], run.ranks, run.nodes), (&[AllGather][..], Some(4), Some(1)));
+        assert_eq!(run.times, [(4_000_000, 40.0)]);
+    }
+    assert_eq!(only(&records[1]).times, [(4_000_000, 41.0)]);
+    let cut = read_as("a.json", &records.join("\n")[..records[0].len() + 20]);
+    assert_eq!((cut.runs.len(), cut.notes.len()), (1, 1));
+    let uneven = read_as("a.json", &records[0].replace("AllGather", "AlltoAllv"));
+    assert_eq!((uneven.runs.len(), uneven.notes.len()), (0, 1));
+}
+
+#[test]
+fn rccl_counts_are_believed_only_where_they_can_be_true() {
+    let cases = [
+        ([1, 8, 1], 175.0, (Some(8), Some(1))),
+        ([1, 2, 8], 187.5, (Some(16), None)),
+        ([2, 16, 1], 187.5, (Some(16), Some(2))),
+        ([8, 16, 1], 100.0, (None, None)),
+    ];
+    for ([nodes, ranks, gpus], busbw, expected) in cases {
+        let counts = format!(r#""nodes":{nodes}, "ranks":{ranks}, "gpusPerRank":{gpus}"#);
+        let run = only(&rccl_record("AllReduce", &counts, 0, 40.0, busbw));
+        assert_eq!((run.ranks, run.nodes), expected, "{counts}");
+    }
 }

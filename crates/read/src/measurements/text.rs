@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ranklens_model::Measurements;
 
-use super::row::{OpenRow, words_before_debug};
+use super::row::{OpenRow, without_repeated_tag, words_before_debug};
 use super::sheet::{Device, Sheet};
 use crate::text::prefix::without_colours;
 use crate::words;
@@ -24,7 +24,7 @@ pub(super) fn read(file: &Arc<str>, stream: impl Read, found: &mut Measurements)
                 let text = String::from_utf8_lossy(&bytes);
                 without_colours(text.trim_start_matches('\u{feff}'))
                     .split('\r')
-                    .for_each(|line| reader.line(line, number));
+                    .for_each(|line| reader.line(&without_repeated_tag(line), number));
             }
             Err(error) => {
                 reader.found.notes.push(format!("{file}: cannot be read to its end ({error})."));
