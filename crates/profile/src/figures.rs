@@ -139,6 +139,10 @@ fn period(own: &Profiled<'_>, steps: &[&Step], calls: &[&Measured]) -> Period {
         let sum = |part: fn(&StepTotals) -> i64| totals.iter().map(|step| micros(part(step))).sum::<f64>();
         period.span_us = sum(|step| step.compute + step.communication - step.overlapped + step.free);
         period.compute_us = Some(sum(|step| step.compute));
+        if calls.is_empty() && totals.iter().any(|step| step.communication > 0) {
+            // The rank communicated, but its calls were not recorded.
+            (period.all.bytes, period.all.transit_us, period.all.wait_us) = (None, None, None);
+        }
         period.all.comm_us = sum(|step| step.communication);
         period.all.overlapped_us = Some(sum(|step| step.overlapped));
         period.all.exposed_us = Some(sum(|step| step.communication - step.overlapped));

@@ -27,7 +27,10 @@ pub fn text(summary: &Summary, verbose: bool) -> String {
         lead += &format!(", with {}", counted(summary.grouped_calls, "group call"));
     }
     lead += &match summary.faulty_operations {
-        0 if summary.calls == 0 => ". Calls are logged only with COLL in NCCL_DEBUG_SUBSYS.".to_owned(),
+        0 if summary.calls == 0 => {
+            ". NCCL logs calls only with COLL in NCCL_DEBUG_SUBSYS; a profile has them only if the job communicated."
+                .to_owned()
+        }
         0 => ". None is faulty.".to_owned(),
         faulty => format!(". {faulty} faulty; `ranklens diagnose` finds the cause."),
     };

@@ -33,6 +33,10 @@ pub(crate) fn merge(processes: &mut Vec<Process>, notes: &mut Vec<String>) {
             let (file, first) = (next.tracks[0].file(0), kept.tracks[0].file(0));
             notes.push(format!("{file}: left out, as {first} shows the same rank at the same time."));
         } else {
+            if steps(next).iter().all(|step| step.number.is_none()) {
+                let (file, first) = (next.tracks[0].file(0), kept.tracks[0].file(0));
+                notes.push(format!("{file}: it has no step numbers, and is taken to be of the same run as {first}."));
+            }
             append(&mut kept.tracks[0], next.tracks.remove(0));
         }
         true

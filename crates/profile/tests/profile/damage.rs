@@ -133,3 +133,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn totals_alone_cannot_show_bytes_or_waiting() {
+    let table = "Step,Computing,Communication(Not Overlapped),Overlapped,Communication,Free\n1,70,20,10,30,10\n";
+    let name = "rank0_ascend_pt/ASCEND_PROFILER_OUTPUT/step_trace_time.csv";
+    let info = ("rank0_ascend_pt/profiler_info_0.json".to_owned(), r#"{"rank_id": 0}"#.to_owned());
+    let profile = profile(&vec![info, (name.to_owned(), table.to_owned())]);
+    let all = &profile.ranks[0].whole.all;
+    assert_eq!((all.exposed_us, all.bytes, all.wait_us, all.transit_us), (Some(20.0), None, None, None));
+}

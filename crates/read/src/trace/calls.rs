@@ -11,14 +11,18 @@ use super::groups::Groups;
 use super::kernels::Role;
 use crate::capture::{self, Capture, TimedCall};
 
-/// Puts the events in the order that the look-ups below need.
-pub(super) fn sort(events: &mut Events<'_>) {
-    events.launches.sort_unstable_by_key(|launch| (launch.correlation, launch.start));
+/// Puts the host's events in the order that the look-ups below need.
+pub(super) fn sort_host_events(events: &mut Events<'_>) {
     events.step_marks.sort_unstable();
     events.recorded_calls.sort_by_key(|call| (call.thread, call.span.start));
     events.annotations.sort_by_key(|call| (call.thread, call.span.start));
     events.gloo_calls.sort_by_key(|call| call.span.start);
     events.requests.values_mut().for_each(|times| times.sort_unstable());
+}
+
+/// Puts the kernels in the order of their launches.
+pub(super) fn sort_kernels(events: &mut Events<'_>) {
+    events.launches.sort_unstable_by_key(|launch| (launch.correlation, launch.start));
     let mut kernels = std::mem::take(&mut events.kernels);
     kernels.sort_by_cached_key(|kernel| (events.issued(kernel.correlation, kernel.span), kernel.span.start));
     events.kernels = kernels;
@@ -74,7 +78,7 @@ fn begun(calls: &[HostCall], thread: Lane, from: i64, to: i64) -> &[HostCall] {
     &calls[..calls.partition_point(|call| (call.thread, call.span.start) <= (thread, to))]
 }
 
-fn enclosing(calls: &[HostCall], launch: Launch) -> Option<&HostCall> {
+pub(super) fn enclosing(calls: &[HostCall], launch: Launch) -> Option<&HostCall> {
     begun(calls, launch.thread, i64::MIN, launch.start).last().filter(|call| launch.start <= call.span.end)
 }
 

@@ -7,6 +7,7 @@ use ranklens_model::Span;
 use rustc_hash::FxHashMap;
 
 use super::arguments::{self, Arguments, Request};
+use super::copies::DeviceAnnotation;
 use super::groups::DistributedInfo;
 use super::json;
 use super::kernels::{self, Role};
@@ -27,6 +28,9 @@ pub(super) struct Events<'a> {
     pub(super) base_time: i64,
     /// Each compute kernel with its correlation.
     pub(super) compute: Vec<(Span, Option<u64>)>,
+    /// The kernels by which ROCm copies. They count as compute, unless they carry out a collective.
+    pub(super) runtime_copies: Vec<(Span, Option<u64>, Lane)>,
+    pub(super) device_annotations: Vec<DeviceAnnotation>,
     pub(super) kernels: Vec<Kernel>,
     pub(super) launches: Vec<Launch>,
     /// `record_param_comms`, where it has arguments.
@@ -68,6 +72,8 @@ pub(super) struct HostCall {
     pub(super) thread: Lane,
     pub(super) arguments: Arc<Arguments>,
     pub(super) sequence: Option<u32>,
+    /// The `External id` of an annotation of NCCL.
+    pub(super) id: Option<u64>,
 }
 
 impl Visitor for Events<'_> {
@@ -76,6 +82,10 @@ impl Visitor for Events<'_> {
             b"kernel" | b"Kernel" => self.kernel(entry, event),
             b"cuda_runtime" | b"cuda_driver" | b"Runtime" => self.launch(event),
             b"cpu_op" | b"user_annotation" | b"Operator" | b"" => self.host_event(entry, event),
+            b"gpu_user_annotation" if event.name.starts_with(b"nccl:") => {
+                self.device_annotation(entry, event);
+                Some(())
+            }
             _ => Some(()),
         };
         self.has_categories |= !event.category.is_empty();
@@ -106,6 +116,14 @@ fn correlation(event: &Event<'_>) -> Option<u64> {
     json::number(json::member(event.arguments, b"correlation")?).filter(|&correlation| correlation > 0)
 }
 
+fn external_id(event: &Event<'_>) -> Option<u64> {
+    json::number(json::member(event.arguments, b"External id")?)
+}
+
+fn stream(event: &Event<'_>) -> Lane {
+    lane(json::member(event.arguments, b"stream").unwrap_or(event.thread))
+}
+
 /// The one copy of `key`, which is made on first sight.
 fn shared<K: Hash + Eq + Clone>(copies: &mut FxHashMap<K, Arc<K>>, key: K) -> Arc<K> {
     copies.entry(key).or_insert_with_key(|key| Arc::new(key.clone())).clone()
@@ -125,14 +143,24 @@ impl<'a> Events<'a> {
         }
         let role = &self.roles[event.name];
         if **role == Role::Compute {
-            self.compute.push((span, correlation));
+            if event.name.starts_with(b"__amd_rocclr_") {
+                self.runtime_copies.push((span, correlation, stream(event)));
+            } else {
+                self.compute.push((span, correlation));
+            }
             return Some(());
         }
-        let stream = lane(json::member(event.arguments, b"stream").unwrap_or(event.thread));
+        let stream = stream(event);
         let call = Arguments::of_call(event.arguments);
         let call = call.map(|(arguments, sequence)| (shared(&mut self.distinct_arguments, arguments), sequence));
         self.kernels.push(Kernel { entry, span, role: role.clone(), stream, correlation, call });
         Some(())
+    }
+
+    fn device_annotation(&mut self, entry: u64, event: &Event<'_>) {
+        if let Some((span, id)) = span(event).zip(external_id(event)) {
+            self.device_annotations.push(DeviceAnnotation { entry, span, stream: stream(event), id });
+        }
     }
 
     fn launch(&mut self, event: &Event<'_>) -> Option<()> {
@@ -165,7 +193,8 @@ impl<'a> Events<'a> {
             },
         };
         let arguments = shared(&mut self.distinct_arguments, arguments);
-        calls.push(HostCall { entry, span: span(event)?, thread: lane(event.thread), arguments, sequence });
+        let id = event.name.starts_with(b"nccl:").then(|| external_id(event)).flatten();
+        calls.push(HostCall { entry, span: span(event)?, thread: lane(event.thread), arguments, sequence, id });
         Some(())
     }
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod calls;
+mod copies;
 mod events;
 mod groups;
 mod json;
@@ -42,7 +43,9 @@ pub(crate) fn read(stream: Stream<'_>, patterns: &[String]) -> Facts {
     let scanned = scan::scan(stream.without_mark(), &mut events);
     let mut facts = Facts { damaged_records: scanned.skipped + events.untimed, ..Facts::default() };
     let mut note = |text: String| facts.notes.push(format!("{file}: it {text}."));
-    calls::sort(&mut events);
+    calls::sort_host_events(&mut events);
+    copies::stand_in(&mut events);
+    calls::sort_kernels(&mut events);
     let workers = events.gloo_workers();
     let compute = events.compute_by_step(&workers);
     if compute.is_empty() && events.gloo_calls.is_empty() {

@@ -78,7 +78,7 @@ fn straggler(profile: &Profile, straggler: &Straggler) -> String {
     )
 }
 
-fn cost(profile: &Profile) -> String {
+pub(crate) fn cost(profile: &Profile) -> String {
     let (mean, all) = (&profile.mean, &profile.mean.all);
     let share = match mean.span_us >= all.comm_us {
         true => format!(" of {} per rank ({})", time(mean.span_us), percent(all.comm_us, mean.span_us)),

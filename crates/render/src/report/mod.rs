@@ -63,6 +63,9 @@ impl Report<'_> {
                 format!("The job waits for {}.", name_ranks(stragglers.iter().map(|straggler| straggler.rank)))
             }
             (Some((diagnosis, _)), _) => diagnosis.summary.clone(),
+            (None, Some(profile)) if !profile.compared && profile.mean.all.comm_us > 0.0 => {
+                profile::sentences::cost(profile)
+            }
             (None, profile) => profile.map_or("", profile::sentences::no_straggler).to_owned(),
         }
     }

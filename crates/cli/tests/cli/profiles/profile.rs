@@ -77,3 +77,27 @@ fn gloo_s_calls_match_in_the_order_in_which_they_were_asked_for() {
     }
     assert_eq!(folder.json("profile .")["ranks"][0]["wait_us"], 40.0);
 }
+
+#[test]
+fn a_collective_on_copy_engines_counts_once_and_its_copies_are_not_compute() {
+    let figures = |kernel: &str, group_size: u32| {
+        let event = |category: &str, name: &str, (thread, start, length): (u32, u32, u32), arguments: &str| {
+            let place = format!(r#""tid": {thread}, "ts": {start}, "dur": {length}"#);
+            format!(r#"{{"ph": "X", "cat": "{category}", "name": "{name}", {place}, "args": {{{arguments}}}}}"#)
+        };
+        let call = format!(r#""Collective name": "_allgather_base", "Group size": {group_size}"#);
+        let events = [
+            event("cpu_op", "record_param_comms", (1, 0, 9), &call),
+            event("user_annotation", "nccl:_all_gather_base", (1, 1, 7), r#""External id": 5"#),
+            event("gpu_user_annotation", "nccl:_all_gather_base", (2, 20, 30), r#""External id": 5"#),
+            event("kernel", kernel, (2, 22, 20), ""),
+            event("kernel", "gemm", (3, 45, 10), ""),
+        ];
+        let folder = Folder::with(&[("trace", &format!("[{}]", events.join(",")))]);
+        let rank = &folder.json("profile trace")["ranks"][0];
+        ["calls", "comm_us", "compute_us"].map(|field| rank[field].as_f64().unwrap())
+    };
+    assert_eq!(figures("__amd_rocclr_copyBufferBatch.kd", 8), [1.0, 30.0, 10.0]);
+    assert_eq!(figures("ncclDevKernel_AllGather_RING_LL", 8), [1.0, 20.0, 10.0]);
+    assert_eq!(figures("__amd_rocclr_copyBufferBatch.kd", 1), [0.0, 0.0, 30.0]);
+}
