@@ -39,8 +39,13 @@ pub fn calibration(fit: &Calibration, output: &str, verbose: bool) -> String {
         say(
             "Hold-out",
             &format!(
-                "Fitted to at most {} ranks, it predicts the runs on {} with a median error of {:.1}%.",
-                holdout.fitted_ranks, holdout.predicted_ranks, holdout.median_error_percent
+                "Fitted to at most {} ranks, it predicts the runs on {} with a median error of {:.1}%. 9 in 10 are \
+                 within {:.0}%, and the worst is {:.0}% off.",
+                holdout.fitted_ranks,
+                holdout.predicted_ranks,
+                holdout.median_error_percent,
+                holdout.p90_error_percent,
+                holdout.worst_error_percent
             ),
         );
     }

@@ -16,6 +16,8 @@ use crate::load::Input;
 
 /// Simulate a recorded job on other topologies, and compare the times
 #[derive(clap::Args)]
+// `--topology` takes all the words after it, so the paths must come first.
+#[command(override_usage = "ranklens predict [OPTIONS] <PATH>... --topology <FILE>...")]
 #[command(after_help = "Examples:
   ranklens predict logs/ --topology cluster.yaml
   ranklens predict examples/slow-rank --topology a100-node h100-node

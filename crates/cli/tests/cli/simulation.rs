@@ -109,6 +109,32 @@ fn calibration_recovers_a_known_machine_in_spite_of_outliers() {
 }
 
 #[test]
+fn a_small_all_to_all_grows_with_its_peers_beyond_the_measured_groups() {
+    // Nodes of 4 ranks: 20 us, 3 us for each peer on another node, and 10 GB/s for what leaves the node.
+    let time = |ranks: u32, block: u32| 20.0 + f64::from(ranks - 4) * (3.0 + f64::from(block) / 1e4);
+    let mut table = "collective,ranks,nodes,bytes,time_us\n".to_owned();
+    for (ranks, block) in [8, 16, 32].into_iter().flat_map(|ranks| (0..8).map(move |step| (ranks, 8 << (3 * step)))) {
+        table += &format!("all_to_all,{ranks},{},{},{}\n", ranks / 4, ranks * block, time(ranks, block));
+    }
+    let folder = Folder::with(&[("runs.csv", &table)]);
+    folder.run("calibrate runs.csv -o fitted.yaml", 0);
+    let predicted = folder.json("simulate --topology fitted.yaml --collective all_to_all --ranks 128 --sizes 8KiB");
+    assert_within(&predicted["results"][0]["time_us"], time(128, 64), 0.1);
+}
+
+#[test]
+fn a_benchmark_that_was_started_once_for_each_size_is_one_run() {
+    let run = |power: u32| {
+        let (bytes, time) = (1u32 << power, 10.0 + f64::from(1u32 << power) / 1e5);
+        let rate = f64::from(bytes) / time / 1e3;
+        format!("{bytes} {} float sum -1 {time:.2} {rate:.2} {rate:.2} 0\n# Avg bus bandwidth\n", bytes / 4)
+    };
+    let folder = Folder::with(&[("sizes.txt", &(10..28).map(run).collect::<String>())]);
+    let fit = folder.json("calibrate sizes.txt -o fitted.yaml --ranks 2 --nodes 1");
+    assert_eq!((fit["runs"].as_array().unwrap().len(), &fit["measurements"]), (1, &18.into()));
+}
+
+#[test]
 fn the_output_of_bench_can_be_calibrated_as_text_and_as_json() {
     let folder = Folder::with(&[]);
     for (name, flag) in [("a.txt", ""), ("b.json", " --json")] {
@@ -142,4 +168,16 @@ fn a_profile_keeps_its_computation() {
     // On a network that costs next to nothing, the slow rank's own work is all that is left.
     assert!(transit > 0.05 * measured);
     assert_within(&prediction["time_us"], measured - transit, 0.03);
+}
+
+#[test]
+fn one_rank_s_trace_without_groups_is_predicted_with_a_warning() {
+    let trace = r#"[
+        {"ph": "X", "cat": "user_annotation", "name": "nccl:all_reduce", "tid": 1, "ts": 0, "dur": 9,
+         "args": {"Input Dims": [[1000]], "Input type": ["float"]}},
+        {"ph": "X", "cat": "cuda_runtime", "name": "cudaLaunchKernel", "tid": 1, "ts": 1, "dur": 1, "args": {"correlation": 1}},
+        {"ph": "X", "cat": "kernel", "name": "ncclKernel_AllReduce", "tid": 2, "ts": 20, "dur": 50, "args": {"correlation": 1}}]"#;
+    let folder = Folder::with(&[("t.yaml", SWITCH), ("rank3.json", trace)]);
+    let warnings = &folder.json("predict rank3.json --topology t.yaml")["warnings"];
+    assert!(warnings[0].as_str().unwrap().contains("too small"), "{warnings}");
 }

@@ -1,5 +1,9 @@
 //! Which run to add where the measurements cannot fix a parameter.
 
+use std::collections::BTreeSet;
+
+use ranklens_model::Collective;
+
 use super::machine::Machine;
 use super::runs::Point;
 use crate::error::Error;
@@ -43,7 +47,7 @@ pub(super) fn next_steps(machine: &Machine, points: &[Point]) -> Result<Vec<Stri
     );
     lacks(
         machine.nodes == 2,
-        "NCCL treats two nodes as a special case, so more may be slower than predicted",
+        "NCCL treats two nodes as a special case, so more may differ from the prediction",
         "on four nodes",
     );
     let first_small = points.iter().find(is_small);
@@ -51,6 +55,14 @@ pub(super) fn next_steps(machine: &Machine, points: &[Point]) -> Result<Vec<Stri
         .is_some_and(|first| points.iter().filter(is_small).all(|point| point.group.ranks == first.group.ranks));
     let other = if first_small.is_some_and(|first| first.group.ranks == 2) { "on 4 ranks" } else { "on 2 ranks" };
     lacks(is_one_size, "One number of ranks cannot tell the launch cost from the latency", other);
+    let spreads = across.iter().filter(|point| point.group.collective == Collective::AllToAll);
+    if spreads.map(|point| point.group.ranks).collect::<BTreeSet<_>>().len() == 1 {
+        steps.push(
+            "One group cannot show how all_to_all grows with its peers: add `alltoall_perf -b 8 -e 1G -f 2` on \
+             another number of nodes."
+                .to_owned(),
+        );
+    }
     Ok(steps)
 }
 

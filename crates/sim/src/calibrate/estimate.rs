@@ -73,5 +73,6 @@ pub(super) fn time_us(machine: &Machine, point: &Point, selection: Selection) ->
         }
     };
     let copy = machine.nccl.copy_time(selection.scheme, (collective, point.bytes), layout.ranks);
-    (machine.launch + costs.launch + copy + moving).max(machine.nccl.issue_time.unwrap_or(0.0)) * 1e6
+    let peers = machine.nccl.peers_time(collective, layout);
+    (machine.launch + costs.launch + peers + copy + moving).max(machine.nccl.issue_time.unwrap_or(0.0)) * 1e6
 }

@@ -47,13 +47,14 @@ macro_rules! parameters {
 
 /// A level's bandwidth is what the Simple protocol gets, and its latency and the launch are those of LL. The other
 /// figures of the protocols are relative to these.
-pub(super) const PARAMETERS: [Parameter; 19] = parameters! { m;
+pub(super) const PARAMETERS: [Parameter; 20] = parameters! { m;
     "levels.gpu.bandwidth", BytesPerSecond, m.node_size > 1 => m.inside_node.bandwidth;
     "levels.gpu.latency", Seconds, m.node_size > 1 => m.inside_node.latency;
     "levels.node.bandwidth", BytesPerSecond, m.nodes > 1 => m.rail.bandwidth;
     "levels.node.latency", Seconds, m.nodes > 1 => m.rail.latency;
     "device.launch", Seconds, m.nccl.issue_time.is_none() => m.launch;
     "nccl.issue_time", Seconds, true => *m.nccl.issue_time.as_mut()?;
+    "nccl.peer_time", Seconds, true => *m.nccl.peer_time.as_mut()?;
     "nccl.copy_bandwidth", BytesPerSecond, m.node_size > 1 => *m.nccl.copy_bandwidth.as_mut()?;
     "nccl.ll.inside_node.efficiency", Share, m.node_size > 1 => m.nccl.protocols[0].inside_node.efficiency;
     "nccl.ll.between_nodes.efficiency", Share, m.nodes > 1 => m.nccl.protocols[0].between_nodes.efficiency;
@@ -115,6 +116,7 @@ impl Machine {
         let inside = inside.or(peak(&|point| Some(2.0 * point.bus_bandwidth()))).unwrap_or(1e9);
         (machine.inside_node.bandwidth, machine.rail.bandwidth) = (inside, rail.unwrap_or(inside));
         machine.nccl.copy_bandwidth = (node_size > 1).then_some(3.0 * inside);
+        machine.nccl.peer_time = peer_time(points);
         machine.nccl.issue_time = issue_time(points);
         if machine.nccl.issue_time.is_some() {
             // Under that floor the launch cannot be told from the latencies. They take all, which is the cautious side.
@@ -159,6 +161,17 @@ fn issue_time(points: &[Point]) -> Option<f64> {
     let &(fewest, time) = times.first()?;
     let &(_, on_twice) = times.iter().find(|(ranks, _)| *ranks >= 2 * fewest)?;
     (on_twice < 1.1 * time).then(|| time.min(on_twice) / 1e6)
+}
+
+/// How small all-to-alls across nodes grow with each peer, if there are two groups to show it.
+fn peer_time(points: &[Point]) -> Option<f64> {
+    let is_telling = |Point { group, bytes, .. }: &&Point| {
+        group.collective == Collective::AllToAll && group.nodes > 1 && *bytes <= 1024 * u64::from(group.ranks)
+    };
+    let by_peers = |point: &Point| (point.group.ranks - point.group.per_node(), point.time_us);
+    let times = medians(points.iter().filter(is_telling).map(by_peers));
+    let (&(fewest, shortest), &(most, longest)) = times.first().zip(times.last())?;
+    (longest > 1.1 * shortest).then(|| (longest - shortest) / f64::from(most - fewest) / 1e6)
 }
 
 impl Unit {

@@ -34,6 +34,8 @@ use crate::{sweep, time};
 /// Larger groups take too long to simulate more than once, so their estimates go uncorrected during the fit.
 const MOST_RANKS_REFINED: u32 = 128;
 const MOST_POINTS: usize = 20_000;
+/// Runs of one machine with one setting have a median error well below this.
+const POOR_FIT_PERCENT: f64 = 20.0;
 
 /// What the user says of runs whose files do not, and of the machine.
 #[derive(Debug, Clone, Copy, Default)]
@@ -77,6 +79,13 @@ pub fn calibrate(
         next_steps: fitted.next_steps,
         runs: compared,
     };
+    if calibration.median_error_percent > POOR_FIT_PERCENT {
+        calibration.notes.push(
+            "The fit is poor. Runs with different settings or on different machines cannot share one file: see \
+             their errors with --verbose, and calibrate each kind alone."
+                .to_owned(),
+        );
+    }
     calibration.topology = write::topology(&fitted.machine, &calibration.parameters, &header(&calibration, &runs));
     Ok(calibration)
 }
@@ -162,9 +171,15 @@ impl Fitter<'_> {
         let fitter = Fitter { hints: &Hints { ranks_per_node: node_size, ..*self.hints }, ..*self };
         let fitted = fitter.fit(&seen).ok()?;
         let compared = fitted.compare(&hidden, &self.simulate(&fitted.machine, &runs::points(&hidden)).ok()?);
-        let median_error_percent =
-            error_percent(compared.iter().flat_map(|run| &run.points), |point| point.fitted_us, 0.5);
-        Some(Holdout { fitted_ranks: *sizes.last()?, predicted_ranks, median_error_percent })
+        let error =
+            |fraction| error_percent(compared.iter().flat_map(|run| &run.points), |point| point.fitted_us, fraction);
+        Some(Holdout {
+            fitted_ranks: *sizes.last()?,
+            predicted_ranks,
+            median_error_percent: error(0.5),
+            p90_error_percent: error(0.9),
+            worst_error_percent: error(1.0),
+        })
     }
 }
 
@@ -223,8 +238,9 @@ fn notes(measured: &[MeasuredRun], runs: &[KnownRun<'_>], machine: &Machine, hin
         let count = measured.iter().filter(|run| run.worked_out.contains(what)).count();
         notes.push(format!("Worked out for {}: {what}.", counted(count, "run")));
     }
-    if runs.len() < measured.len() {
-        notes.push(format!("Left out {} on a single rank.", counted(measured.len() - runs.len(), "run")));
+    let alone = measured.iter().filter(|run| runs::ranks(run, hints).is_some_and(|ranks| ranks < 2)).count();
+    if alone > 0 {
+        notes.push(format!("Left out {} on a single rank.", counted(alone, "run")));
     }
     let generation = machine.nccl.generation.name();
     match &distinct(runs.iter().filter_map(|run| run.source.device.as_deref()))[..] {

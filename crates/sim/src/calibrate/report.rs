@@ -40,6 +40,10 @@ pub struct Holdout {
     pub predicted_ranks: u32,
     /// Its median error there.
     pub median_error_percent: f64,
+    /// The error that 9 in 10 stay below.
+    pub p90_error_percent: f64,
+    /// The largest error.
+    pub worst_error_percent: f64,
 }
 
 /// One number of the file.

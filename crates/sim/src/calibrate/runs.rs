@@ -31,6 +31,13 @@ pub(super) struct KnownRun<'a> {
     pub(super) times: Vec<(u64, f64)>,
 }
 
+impl KnownRun<'_> {
+    fn goes_on_in(&self, next: &MeasuredRun, times: &[(u64, f64)]) -> bool {
+        let is_next_size = matches!((self.times.last(), times), (Some(last), [only]) if last.0 < only.0);
+        is_next_size && self.source.file == next.file && self.source.conditions == next.conditions
+    }
+}
+
 /// One size of one group, with the median time of all runs that have it.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Point {
@@ -62,9 +69,14 @@ pub(super) fn points(runs: &[KnownRun<'_>]) -> Vec<Point> {
     medians(all).into_iter().map(|((group, bytes), time_us)| Point { group, bytes, time_us }).collect()
 }
 
+/// The ranks of a run, from its file or else from the flags.
+pub(super) fn ranks(run: &MeasuredRun, hints: &Hints) -> Option<u32> {
+    run.ranks.or(hints.ranks).or_else(|| run.nodes.or(hints.nodes)?.checked_mul(hints.ranks_per_node?))
+}
+
 /// Fills in what each file leaves open from `hints`, or asks for it. A run on one rank measures no link, and is dropped.
 pub(super) fn complete<'a>(runs: &'a [MeasuredRun], hints: &Hints) -> Result<Vec<KnownRun<'a>>, Error> {
-    let mut known = Vec::new();
+    let mut known: Vec<KnownRun<'a>> = Vec::new();
     for source in runs {
         let ask = |what: &str, fix: &str| Error::Request(format!("{source} does not show {what}; {fix}"));
         let collective = match source.collectives[..] {
@@ -74,8 +86,7 @@ pub(super) fn complete<'a>(runs: &'a [MeasuredRun], hints: &Hints) -> Result<Vec
                 ask("its collective", &format!("give --collective with one of {}", names.join(", ")))
             })?,
         };
-        let by_flags = hints.ranks.or_else(|| source.nodes.or(hints.nodes)?.checked_mul(hints.ranks_per_node?));
-        let ranks = source.ranks.or(by_flags).ok_or_else(|| ask("how many ranks ran", "give --ranks N"))?;
+        let ranks = ranks(source, hints).ok_or_else(|| ask("how many ranks ran", "give --ranks N"))?;
         if ranks < 2 {
             continue;
         }
@@ -87,11 +98,12 @@ pub(super) fn complete<'a>(runs: &'a [MeasuredRun], hints: &Hints) -> Result<Vec
             let (ranks, nodes) = (counted(ranks as usize, "rank"), counted(nodes as usize, "node"));
             return Err(Error::Request(format!("{source} has {ranks} on {nodes}; correct the number of nodes")));
         }
-        known.push(KnownRun {
-            group: Group { collective, ranks, nodes },
-            source,
-            times: medians(source.times.iter().copied()),
-        });
+        let (group, times) = (Group { collective, ranks, nodes }, medians(source.times.iter().copied()));
+        // A script that starts the benchmark once for each size has made one run.
+        match known.last_mut() {
+            Some(last) if last.group == group && last.goes_on_in(source, &times) => last.times.extend(times),
+            _ => known.push(KnownRun { group, source, times }),
+        }
     }
     Ok(known)
 }

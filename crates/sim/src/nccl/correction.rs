@@ -34,8 +34,14 @@ fn factor(curves: &[Correction], collective: Collective, bytes: u64, layout: Lay
     };
     let least = curves.iter().filter(is_kin).map(unlikeness).min()?;
     let nearest = curves.iter().filter(is_kin).filter(|curve| unlikeness(curve) == least);
-    let mut by_ranks: Vec<(u64, f64)> =
-        nearest.filter_map(|curve| Some((curve.ranks.into(), interpolate(&curve.factors, bytes)?))).collect();
+    // An all-to-all is a send to each peer, so it behaves by the size of one block.
+    let like_size = |curve: &Correction| match collective {
+        Collective::AllToAll => (bytes as f64 * f64::from(curve.ranks) / f64::from(layout.ranks)).round() as u64,
+        _ => bytes,
+    };
+    let mut by_ranks: Vec<(u64, f64)> = nearest
+        .filter_map(|curve| Some((curve.ranks.into(), interpolate(&curve.factors, like_size(curve))?)))
+        .collect();
     by_ranks.sort_by_key(|(ranks, _)| *ranks);
     interpolate(&by_ranks, layout.ranks.into())
 }

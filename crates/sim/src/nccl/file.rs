@@ -14,6 +14,7 @@ impl Nccl {
             "channels",
             "copy_bandwidth",
             "issue_time",
+            "peer_time",
             "ll",
             "ll128",
             "simple",
@@ -29,6 +30,7 @@ impl Nccl {
         nccl.channels = node.optional("channels", |node| node.whole(1..=64))?.unwrap_or(nccl.channels);
         nccl.copy_bandwidth = node.optional("copy_bandwidth", Node::bandwidth)?;
         nccl.issue_time = node.optional("issue_time", Node::delay)?;
+        nccl.peer_time = node.optional("peer_time", Node::delay)?;
         for protocol in Protocol::ALL {
             match node.get(protocol.name()) {
                 Some(switch) if protocol == Protocol::Ll128 && switch.text().is_ok() => {

@@ -27,6 +27,8 @@ pub(crate) struct Nccl {
     pub(crate) copy_bandwidth: Option<f64>,
     /// How long the host needs to issue a call. Calls are queued, so this is not added, but none takes less.
     pub(crate) issue_time: Option<f64>,
+    /// How long a rank in an all-to-all needs for each peer on another node, whatever the size.
+    pub(crate) peer_time: Option<f64>,
     /// In the order of [`Protocol::ALL`].
     pub(crate) protocols: [ProtocolCosts; 3],
     pub(crate) has_ll128: bool,
@@ -194,6 +196,7 @@ impl Nccl {
             channels,
             copy_bandwidth: None,
             issue_time: None,
+            peer_time: None,
             protocols,
             has_ll128: true,
             nvls: None,
@@ -219,6 +222,12 @@ impl Nccl {
         bandwidth.map_or(0.0, |bandwidth| bytes as f64 / f64::from(ranks) / bandwidth)
     }
 
+    /// The seconds that each rank spends on its peers, which is why a small all-to-all grows with the group.
+    pub(crate) fn peers_time(&self, collective: Collective, layout: Layout) -> f64 {
+        let each = self.peer_time.filter(|_| collective == Collective::AllToAll);
+        each.map_or(0.0, |each| each * f64::from(layout.ranks - layout.per_node()))
+    }
+
     /// The costs of a selection. Inside a node, each channel is good for its share of the bandwidth.
     pub(crate) fn costs_of(&self, selection: Selection) -> ProtocolCosts {
         let mut costs = self.protocols[selection.protocol as usize];
@@ -233,10 +242,11 @@ impl Nccl {
     pub(crate) fn engine_costs(&self, selection: Selection, problem: &Problem<'_>) -> Costs {
         let costs = self.costs_of(selection);
         let copy = self.copy_time(selection.scheme, (problem.collective, problem.bytes()), problem.size());
+        let peers = self.peers_time(problem.collective, Layout::of(problem));
         let carriage =
             |hop: HopCosts| Carriage { stretch: 1.0 / hop.efficiency, latency: time::from_seconds(hop.latency) };
         Costs {
-            launch: time::from_seconds(problem.topology.device.launch + costs.launch),
+            launch: time::from_seconds(problem.topology.device.launch + costs.launch + peers),
             copy: time::from_seconds(copy),
             least: time::from_seconds(self.issue_time.unwrap_or(0.0)),
             inside_node: carriage(costs.inside_node),

@@ -74,7 +74,7 @@ pub fn predict(
         measured_us: workload.measured.map(time::to_microseconds),
         topologies: Vec::new(),
         notes: [&job.notes[..], &assumptions, &workload.notes].concat(),
-        warnings: Vec::new(),
+        warnings: workload.warnings.clone(),
     };
     if let Some(first) = schedule.skips.first() {
         let (skipped, reason) = (counted(schedule.skipped, "operation"), first.reason.trim_end_matches('.'));

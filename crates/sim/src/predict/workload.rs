@@ -60,6 +60,7 @@ pub(super) struct Workload {
     /// The length of the profile, as the median over the ranks.
     pub(super) measured: Option<Picoseconds>,
     pub(super) notes: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 fn picoseconds(nanoseconds: i64) -> Picoseconds {
@@ -85,9 +86,11 @@ impl Workload {
         if groups.with_unseen > 0 {
             notes.push("Members that left no record take part, and are taken to arrive on time.".to_owned());
         }
+        let mut warnings = Vec::new();
         if groups.incomplete > 0 {
-            notes.push(format!(
-                "The records do not show all members of {}, so the simulated groups are too small.",
+            warnings.push(format!(
+                "The records do not show all members of {}, so the simulated groups are too small and the times too short. \
+                 Give the files of all ranks.",
                 ranklens_model::units::counted(groups.incomplete, "communicator")
             ));
         }
@@ -110,7 +113,7 @@ impl Workload {
         issues.for_each(|line| tasks[line.task as usize].prerequisites += 1);
         let lengths = profiles.iter().flatten().map(|track| extent(track).length() as f64);
         let measured = stats::median(lengths).map(|length| picoseconds(length as i64));
-        Self { groups: groups.lists, kinds, tasks, scripts, measured, notes }
+        Self { groups: groups.lists, kinds, tasks, scripts, measured, notes, warnings }
     }
 }
 
@@ -159,7 +162,8 @@ impl Groups<'_> {
             let communicator = &self.job.communicators[operation.communicator];
             let mut ranks: Vec<u32> = self.job.ranks_in(communicator).iter().map(|rank| rank.0).collect();
             if is_message || ranks.len() < communicator.size.unwrap_or(u32::MAX) as usize {
-                self.incomplete += usize::from(!is_message && communicator.unseen_members() > 0);
+                let is_short = communicator.unseen_members() > 0 || communicator.size.is_none() && parties.len() == 1;
+                self.incomplete += usize::from(!is_message && is_short);
                 ranks = (0..parties.len()).map(rank).collect();
             }
             self.with_unseen += usize::from(ranks.len() > parties.len());
