@@ -18,6 +18,8 @@ pub struct MeasuredRun {
     pub ranks: Option<u32>,
     /// The number of nodes, if the file shows it.
     pub nodes: Option<u32>,
+    /// The number of nodes that the file suggests but cannot prove. What the user says comes first.
+    pub likely_nodes: Option<u32>,
     /// The name of the first rank's device.
     pub device: Option<String>,
     /// The library's version, and settings that change its speed, such as `NCCL 2.29.2` or `CUDA graphs`.
@@ -37,6 +39,7 @@ impl MeasuredRun {
             collectives: Collective::ALL.to_vec(),
             ranks: None,
             nodes: None,
+            likely_nodes: None,
             device: None,
             conditions: Vec::new(),
             worked_out: Vec::new(),

@@ -16,7 +16,7 @@ use crate::load::Input;
 
 /// Simulate a recorded job on other topologies, and compare the times
 #[derive(clap::Args)]
-// `--topology` takes all the words after it, so the paths must come first.
+#[command(mut_arg("paths", |paths| paths.required(false)))]
 #[command(override_usage = "ranklens predict [OPTIONS] <PATH>... --topology <FILE>...")]
 #[command(after_help = "Examples:
   ranklens predict logs/ --topology cluster.yaml
@@ -40,7 +40,14 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self, console: &Console) -> anyhow::Result<Outcome> {
+    pub(crate) fn run(mut self, console: &Console) -> anyhow::Result<Outcome> {
+        // `--topology` takes all the words after it, so a path that comes last is among them.
+        if self.input.paths.is_empty() {
+            if self.topology.len() < 2 {
+                bail!("no job is given; name its files, as in `ranklens predict logs/ --topology cluster.yaml`");
+            }
+            self.input.paths.extend(self.topology.pop());
+        }
         let scenario = Scenario {
             topologies: self.topologies()?,
             headline: usize::from(!self.set.is_empty()),

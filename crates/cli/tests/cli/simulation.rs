@@ -135,6 +135,21 @@ fn a_benchmark_that_was_started_once_for_each_size_is_one_run() {
 }
 
 #[test]
+fn the_one_node_of_rccl_tests_is_assumed_aloud_and_yields_to_a_flag() {
+    let record = |power: u32| {
+        let (size, time) = (1u32 << power, 10.0 + f64::from(1u32 << power) / 1e5);
+        let counts = r#""name":"Broadcast", "nodes":1, "ranks":8, "gpusPerRank":1, "inPlace":0"#;
+        format!(r#"{{{counts}, "size":{size}, "time":{time}, "algBw":1, "busBw":1}}"#)
+    };
+    let folder = Folder::with(&[("a.json", &(10..28).map(record).collect::<String>())]);
+    for (flag, nodes) in [("", 1), (" --nodes 2", 2)] {
+        let fit = folder.json(&format!("calibrate a.json -o fitted.yaml{flag}"));
+        assert_eq!(fit["runs"][0]["nodes"], nodes);
+        assert_eq!(fit["notes"].to_string().contains("One node is assumed"), flag.is_empty());
+    }
+}
+
+#[test]
 fn the_output_of_bench_can_be_calibrated_as_text_and_as_json() {
     let folder = Folder::with(&[]);
     for (name, flag) in [("a.txt", ""), ("b.json", " --json")] {
@@ -153,6 +168,8 @@ fn groups_contend_only_where_the_placement_makes_them_share_a_link() {
     let folder = Folder::with(&[("t.yaml", line), ("job.calls", &calls)]);
     let apart = folder.json("predict job.calls --topology t.yaml --algorithm ring");
     assert_eq!((&apart["operations"], &apart["time_us"]), (&100.into(), &1000.0.into()));
+    assert_eq!(folder.json("predict --algorithm ring --topology t.yaml job.calls"), apart);
+    folder.refuses("predict --topology t.yaml", "no job is given");
     let crossed = folder.json("predict job.calls --topology t.yaml --algorithm ring --placement 0,2,1,3");
     assert_within(&crossed["time_us"], 2000.0, 0.02);
     let faster = folder.json("predict job.calls --topology t.yaml --set levels.gpu.bandwidth=100GB/s");

@@ -83,14 +83,9 @@ fn run(file: &Arc<str>, collective: Collective, setting: &Setting, timings: &[Ti
     let processes = setting.ranks.unwrap_or(1);
     run.ranks =
         processes.checked_mul(setting.gpus_per_rank).filter(|ranks| (1..=Rank::LIMIT).contains(ranks)).filter(agrees);
-    run.nodes = match (run.ranks, setting.nodes) {
-        (None, _) => None,
-        _ if processes == 1 => Some(1),
-        (Some(..=USUAL_NODE), Some(1)) => {
-            run.worked_out.push("one node, from the few ranks; rccl-tests' JSON does not show the nodes".to_owned());
-            Some(1)
-        }
-        (_, nodes) => nodes.filter(|nodes| *nodes > 1),
-    };
+    if run.ranks.is_some() {
+        run.nodes = if processes == 1 { Some(1) } else { setting.nodes.filter(|nodes| *nodes > 1) };
+    }
+    run.likely_nodes = run.ranks.filter(|ranks| *ranks <= USUAL_NODE).map(|_| 1);
     run
 }

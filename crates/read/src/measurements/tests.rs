@@ -152,7 +152,7 @@ fn rccl_records_are_read_as_lines_or_as_a_list_and_out_of_place_counts() {
 #[test]
 fn rccl_counts_are_believed_only_where_they_can_be_true() {
     let cases = [
-        ([1, 8, 1], 175.0, (Some(8), Some(1))),
+        ([1, 8, 1], 175.0, (Some(8), None)),
         ([1, 2, 8], 187.5, (Some(16), None)),
         ([2, 16, 1], 187.5, (Some(16), Some(2))),
         ([8, 16, 1], 100.0, (None, None)),

@@ -238,6 +238,13 @@ fn notes(measured: &[MeasuredRun], runs: &[KnownRun<'_>], machine: &Machine, hin
         let count = measured.iter().filter(|run| run.worked_out.contains(what)).count();
         notes.push(format!("Worked out for {}: {what}.", counted(count, "run")));
     }
+    let assumed = runs.iter().filter(|run| runs::stated_nodes(run.source, hints).is_none()).count();
+    if assumed > 0 {
+        let runs = counted(assumed, "run");
+        notes.push(format!(
+            "One node is assumed for {runs}, as the files do not show the nodes; --nodes says otherwise."
+        ));
+    }
     let alone = measured.iter().filter(|run| runs::ranks(run, hints).is_some_and(|ranks| ranks < 2)).count();
     if alone > 0 {
         notes.push(format!("Left out {} on a single rank.", counted(alone, "run")));

@@ -74,6 +74,12 @@ pub(super) fn ranks(run: &MeasuredRun, hints: &Hints) -> Option<u32> {
     run.ranks.or(hints.ranks).or_else(|| run.nodes.or(hints.nodes)?.checked_mul(hints.ranks_per_node?))
 }
 
+/// The nodes of a run, from its file or else from the flags.
+pub(super) fn stated_nodes(run: &MeasuredRun, hints: &Hints) -> Option<u32> {
+    let filled = || Some(ranks(run, hints)?.div_ceil(hints.ranks_per_node?));
+    run.nodes.or_else(filled).or(hints.nodes)
+}
+
 /// Fills in what each file leaves open from `hints`, or asks for it. A run on one rank measures no link, and is dropped.
 pub(super) fn complete<'a>(runs: &'a [MeasuredRun], hints: &Hints) -> Result<Vec<KnownRun<'a>>, Error> {
     let mut known: Vec<KnownRun<'a>> = Vec::new();
@@ -90,8 +96,7 @@ pub(super) fn complete<'a>(runs: &'a [MeasuredRun], hints: &Hints) -> Result<Vec
         if ranks < 2 {
             continue;
         }
-        let nodes = source.nodes.or(hints.ranks_per_node.map(|per_node| ranks.div_ceil(per_node))).or(hints.nodes);
-        let nodes = nodes.ok_or_else(|| {
+        let nodes = stated_nodes(source, hints).or(source.likely_nodes).ok_or_else(|| {
             ask(&format!("on how many nodes its {ranks} ranks ran"), "give --ranks-per-node N or --nodes N")
         })?;
         if !(1..=ranks).contains(&nodes) {
