@@ -114,7 +114,7 @@ impl<O: Observer> Engine<'_, O> {
     }
 
     /// Puts a message, whose time of arrival is known, in its receiver's mailbox.
-    #[inline]
+    #[inline(always)]
     pub(super) fn deliver(&mut self, id: MessageId) {
         let Message { from, to, .. } = self.mail.messages[id];
         let receiver = &mut self.actors[to as usize];

@@ -72,7 +72,7 @@ impl Mail {
     }
 
     /// Removes the oldest message from position `from`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, mailbox: &mut Mailbox, actor: u32, from: u32) -> Option<MessageId> {
         if mailbox.set_aside > 0
             && let Entry::Occupied(mut waiting) = self.set_aside.entry((actor, from))

@@ -2,7 +2,7 @@
 //!
 //! An *actor* is one lane of one position. It runs ahead on its own clock for as long as it only receives, and
 //! waits for the engine's clock before it touches anything shared: a link or the reducer. So a transfer over one
-//! link costs one event.
+//! link costs one event. The functions on that path are `inline(always)`: left as calls, they cost a tenth more time.
 
 mod actor;
 mod deadlock;

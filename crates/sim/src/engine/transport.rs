@@ -64,13 +64,26 @@ struct Piece {
     /// The sum of the latencies, and the slowest pace, of the links so far.
     latency: Picoseconds,
     pace: f64,
+    /// Its time on the slowest of them.
+    duration: Picoseconds,
 }
 
 impl Piece {
     #[inline]
     fn new(message: MessageId, bytes: u64, way: &Way, connection: u32) -> Self {
         let (rank, carriage) = (way.rank, way.carriage);
-        Self { message, connection, rank, cursor: Cursor::Arrived, bytes, carriage, tail: 0, latency: 0, pace: 0.0 }
+        Self {
+            message,
+            connection,
+            rank,
+            cursor: Cursor::Arrived,
+            bytes,
+            carriage,
+            tail: 0,
+            latency: 0,
+            pace: 0.0,
+            duration: 0,
+        }
     }
 }
 
@@ -147,7 +160,7 @@ impl<O: Observer> Engine<'_, O> {
     }
 
     /// Takes a piece over `hop`, and on for as long as no time passes. Returns when it began on `hop`.
-    #[inline]
+    #[inline(always)]
     fn travel(&mut self, mut piece: Piece, mut hop: Hop) -> Picoseconds {
         let now = self.queue.now();
         let mut began = None;
@@ -161,6 +174,7 @@ impl<O: Observer> Engine<'_, O> {
             piece.tail = piece.tail.max(*free).saturating_add(hop.latency);
             piece.latency = piece.latency.saturating_add(hop.latency);
             piece.pace = if pace > piece.pace { pace } else { piece.pace };
+            piece.duration = piece.duration.max(duration);
             piece.cursor = hop.next;
             let began = *began.get_or_insert(start);
             let head = start.saturating_add(hop.latency);
@@ -185,7 +199,7 @@ impl<O: Observer> Engine<'_, O> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrive(&mut self, piece: &Piece) {
         if piece.connection != NOBODY {
             self.queue.push(piece.tail, Event::Slot(piece.connection));
@@ -197,7 +211,9 @@ impl<O: Observer> Engine<'_, O> {
         if message.bytes_to_come == 0 {
             let path = &mut message.path;
             path.latency = path.latency.saturating_add(piece.latency).saturating_add(piece.carriage.latency);
-            path.transfer = path.transfer.saturating_add(time::to_carry(message.bytes, piece.pace));
+            let whole =
+                if piece.bytes == message.bytes { piece.duration } else { time::to_carry(message.bytes, piece.pace) };
+            path.transfer = path.transfer.saturating_add(whole);
             self.deliver(piece.message);
         }
     }
