@@ -15,6 +15,9 @@ const LONGEST_SKIP: usize = 8;
 /// Columns that disagree this often do not belong together, and searching for their step would take long.
 const MOST_SEARCHES: usize = 2000;
 
+/// So many calls of the first column stay in the cache while the others are compared with them.
+const LONGEST_STRETCH: usize = 4096;
+
 /// One column, with how far the walk has come in it.
 struct Cursor<'a> {
     track: &'a Track,
@@ -70,14 +73,35 @@ impl<'a> Cursor<'a> {
         match (self.sits_out.take(), self.column.runs.last_mut()) {
             (Some(cell), Some(run)) => run.then = cell,
             (Some(cell), None) => self.column.before = cell,
-            (None, Some(run)) if run.row + run.length == row => {
-                (run.length, self.next) = (run.length + 1, self.next + 1)
-            }
-            (None, _) => {
-                self.column.runs.push(Run { row, first: self.next, length: 1, then: Cell::Unknown });
-                self.next += 1;
-            }
+            (None, _) => self.take_rows(row, 1),
         }
+    }
+
+    /// Puts its next calls into the `length` rows from `row`.
+    #[inline]
+    fn take_rows(&mut self, row: usize, length: usize) {
+        match self.column.runs.last_mut() {
+            Some(run) if run.row + run.length == row => run.length += length,
+            _ => self.column.runs.push(Run { row, first: self.next, length, then: Cell::Unknown }),
+        }
+        self.next += length;
+    }
+
+    /// How many of its next calls, up to `most`, are the very same as those of `other`.
+    fn same_calls(&self, other: &Self, most: usize, compares_numbers: bool) -> usize {
+        // Each track numbers its own signatures, so the last few pairs that were found equal are kept.
+        let mut equal = [u64::MAX; 16];
+        let indices = self.column.calls[self.next..][..most].iter().zip(&other.column.calls[other.next..]);
+        let calls = indices.map(|(own, others)| (self.track.calls[*own as usize], other.track.calls[*others as usize]));
+        let is_same = |(own, others): &(Call, Call)| {
+            let pair = u64::from(own.signature) << 32 | u64::from(others.signature);
+            let known = std::mem::replace(&mut equal[own.signature as usize % 16], pair) == pair;
+            (own.number == others.number || !compares_numbers)
+                && (known
+                    || self.track.signatures[own.signature as usize]
+                        == other.track.signatures[others.signature as usize])
+        };
+        calls.take_while(is_same).count()
     }
 }
 
@@ -121,6 +145,9 @@ pub(crate) fn walk(job: &Job, Unmatched { mut lane, has_messages }: Unmatched) -
         if cursors.is_empty() {
             break;
         }
+        if matches!(pace, Pace::Order | Pace::Launches) {
+            lane.rows += pass_equal_rows(&mut cursors, lane.rows, pace);
+        }
         pace = choose_parties(&mut cursors, pace, &mut lane.numbers);
         if let Some(difference) = disagreement(&cursors) {
             searches += 1;
@@ -155,6 +182,26 @@ fn is_wrongly_joined(job: &Job, lane: &Lane, tracks: &[&Track]) -> bool {
         job.communicators[lane.communicator].basis == Basis::Assumed && tracks[0].source != Source::Message;
     let is_ambiguous = lane.faults.len() > 2 || tracks.iter().any(|track| track.handles.len() > 1);
     is_assumed && is_ambiguous && lane.faults.first().is_some_and(|fault| fault.row < 3)
+}
+
+/// Passes the rows in which all columns have the very same call, and returns how many there were. Those are nearly all
+/// of a job, and two columns at a time are compared far sooner than row by row. No column is brought to its end.
+fn pass_equal_rows(cursors: &mut [Cursor<'_>], row: usize, pace: Pace) -> usize {
+    let (mut passed, mut stretch) = (0, 1);
+    // The stretch doubles, so that a lane with many faults is not compared over and over.
+    loop {
+        let most = cursors.iter().map(|cursor| cursor.remaining() - 1).fold(stretch, usize::min);
+        let same = |most, cursor: &Cursor<'_>| cursors[0].same_calls(cursor, most, pace == Pace::Launches);
+        let rows = cursors[1..].iter().fold(most, same);
+        if rows > 0 {
+            cursors.iter_mut().for_each(|cursor| cursor.take_rows(row + passed, rows));
+        }
+        passed += rows;
+        if rows < stretch {
+            return passed;
+        }
+        stretch = (2 * stretch).min(LONGEST_STRETCH);
+    }
 }
 
 /// Marks the columns that have no call in this row, and returns the pace for the next.

@@ -45,6 +45,13 @@ impl Authors {
         index
     }
 
+    /// Whether no further record with this spelling can change who its author is taken to be.
+    pub(super) fn is_settled(&self, author: &Author<'_>) -> bool {
+        self.by_name
+            .get(&(author.host_hash, author.pid))
+            .is_some_and(|&index| self.known[index].records > TRUSTED_AFTER)
+    }
+
     #[cold]
     fn identify_new_spelling(&mut self, author: &Author<'_>, key: (u64, u32), is_new: bool) -> usize {
         let ending = author.host.last_chunk().copied();

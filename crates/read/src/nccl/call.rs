@@ -28,7 +28,6 @@ pub(super) struct Arguments {
 
 impl Arguments {
     /// Fields that do not apply to a kind of call are printed as 0, and are left out here.
-    #[inline(always)]
     pub(super) fn signature(&self, name: &[u8]) -> Option<Signature> {
         let op = match name {
             b"AllReduce" => Op::Collective(Collective::AllReduce),
@@ -51,24 +50,38 @@ impl Arguments {
     }
 }
 
-/// Reads a call record that is whole through its `stream`, and returns it with its length.
+/// The first fields of a call record, which hold all that changes when a process repeats a call.
+pub(super) struct Lead<'a> {
+    pub(super) name: &'a [u8],
+    pub(super) launches: u32,
+    pub(super) count: Option<u64>,
+    /// What follows `datatype`.
+    pub(super) rest: &'a [u8],
+}
+
 #[inline(always)]
-pub(super) fn parse(body: &[u8]) -> Option<(CallRecord, usize)> {
+pub(super) fn parse_lead(body: &[u8]) -> Option<Lead<'_>> {
     let colon = Some(digits::place_of(b':', body.first_chunk()?)).filter(|colon| *colon < 16);
     let name = &body[..colon.or_else(|| memchr::memchr(b':', &body[..body.len().min(40)]))?];
     let mut cursor = Cursor(&body[name.len()..]);
     let launches = cursor.key(b": opCount ")?.hex()? as u32;
-    let mut arguments = Arguments::default();
+    let mut count = None;
     // Versions differ in the pointers that come here, so they are read as pairs.
     loop {
         if cursor.key(b" count ").is_some() {
-            arguments.count = Some(cursor.decimal()?);
+            count = Some(cursor.decimal()?);
         } else if cursor.key(b" datatype ").is_some() {
-            break;
+            return Some(Lead { name, launches, count, rest: cursor.0 });
         } else {
             cursor.buffer_key()?.skip_pointer()?;
         }
     }
+}
+
+/// Reads a call record that is whole through its `stream`, and returns it with its length.
+pub(super) fn parse(body: &[u8]) -> Option<(CallRecord, usize)> {
+    let Lead { name, launches, count, rest } = parse_lead(body)?;
+    let (mut cursor, mut arguments) = (Cursor(rest), Arguments { count, ..Arguments::default() });
     arguments.dtype = cursor.decimal()?;
     cursor.optional(b" typesize ");
     cursor.key(b" op ")?;
@@ -116,13 +129,13 @@ pub(super) fn parse_traced(text: &str) -> Option<CallRecord> {
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    #[inline(always)]
     fn key<const N: usize>(&mut self, key: &[u8; N]) -> Option<&mut Self> {
         self.0 = self.0.strip_prefix(key)?;
         Some(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffer_key(&mut self) -> Option<&mut Self> {
         if self.key(b" sendbuff ").is_none() && self.key(b" recvbuff ").is_none() {
             let keys = [b" acc ".as_slice(), b" sendcounts ", b" sdispls ", b" recvcounts ", b" rdispls "];
@@ -144,28 +157,31 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     fn decimal(&mut self) -> Option<u64> {
-        Some(self.take(digits::leading::<10, 19>(self.0)?))
+        Some(self.take(digits::leading_decimal(self.0)?))
     }
 
     #[inline(always)]
     fn hex(&mut self) -> Option<u64> {
-        Some(self.take(digits::leading::<16, 16>(self.0)?))
+        Some(self.take(digits::leading_hex(self.0)?))
     }
 
     /// Passes over a pointer whose value is not needed. The key after it shows that it was whole.
     #[inline(always)]
     fn skip_pointer(&mut self) -> Option<()> {
-        let Some(window) = self.0.strip_prefix(b"0x").and_then(|digits| digits.first_chunk()) else {
-            return self.pointer().map(drop);
-        };
-        self.0 = &self.0[2 + digits::place_of(b' ', window)..];
-        Some(())
+        // Nearly every address on 64-bit Linux has twelve digits. A branch lets the processor run ahead on that guess.
+        match self.0.split_first_chunk::<14>() {
+            Some(([b'0', b'x', ..], rest)) if self.0.first_chunk().is_some_and(digits::first_space_is_at::<14>) => {
+                self.0 = rest;
+                Some(())
+            }
+            _ => self.pointer().map(drop),
+        }
     }
 
     #[inline(always)]
     fn pointer(&mut self) -> Option<u64> {
         match self.0.strip_prefix(b"0x") {
-            Some(address) => Some(self.take(digits::leading_address(address)?)),
+            Some(address) => Some(self.take(digits::leading_hex(address)?)),
             None => self.key(b"(nil)").map(|_| 0),
         }
     }

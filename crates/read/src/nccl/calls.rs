@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use ranklens_model::{Call, Evidence, Handle, Identity, Numbering, Position, SignatureIndex, Source, State, Track};
+use ranklens_model::{
+    Call, Count, Evidence, Handle, Identity, Numbering, Position, Signature, SignatureIndex, Source, State, Track,
+};
 use rustc_hash::FxHashMap;
 
 use super::call::CallRecord;
@@ -21,10 +23,25 @@ struct Live {
     has_launched: bool,
 }
 
+/// What a call was found to be, which holds for its repeats until a pointer is bound or dropped.
+#[derive(Clone, Copy)]
+pub(super) struct Repeatable {
+    bindings: u64,
+    /// `None` for a call whose size is not its `count`.
+    count: Option<u64>,
+    signature: u32,
+    handle: u16,
+    is_queued: bool,
+    /// Whether its `opCount` was above 0, where a change in that can mean that the pointer was reused.
+    has_launched: Option<bool>,
+}
+
 pub(super) struct Calls {
     pub(super) track: Track,
     signatures: SignatureIndex,
     live: FxHashMap<u64, Live>,
+    /// How often `live` has changed.
+    bindings: u64,
     group_depth: u32,
     group_has_call: bool,
     /// Whether records state where groups begin, so that equal `opCount`s need not be used to find them.
@@ -38,6 +55,7 @@ impl Calls {
             track,
             signatures: SignatureIndex::default(),
             live: FxHashMap::default(),
+            bindings: 0,
             group_depth: 0,
             group_has_call: false,
             groups_are_stated: false,
@@ -85,12 +103,14 @@ impl Calls {
         let (size, has_init_record) = (handle.size, handle.bus_id.is_some());
         let handle = self.track.add_handle(Handle { local_id: Some(pointer), ..handle });
         self.track.gaps.tail |= handle.is_none();
+        self.end_repeats();
         self.live.insert(pointer, Live { handle: handle?, size, has_init_record, has_launched: false });
         handle
     }
 
     pub(super) fn destroy(&mut self, pointer: u64, position: Option<Position>) {
         if let Some(live) = self.live.remove(&pointer) {
+            self.end_repeats();
             let handle = &mut self.track.handles[usize::from(live.handle)];
             handle.destroyed = true;
             handle.position = handle.position.or(position.filter(|position| Some(position.0) < handle.size));
@@ -120,29 +140,59 @@ impl Calls {
         self.group_depth = 0;
     }
 
-    #[inline(always)]
     pub(super) fn push(&mut self, record: &CallRecord, device: Option<u32>, line: u64) {
         let Some(signature) = record.signature else { return };
         let Some(handle) = self.handle_of(record, device).filter(|_| self.track.calls.len() < CALL_LIMIT) else {
             self.track.gaps.tail = true;
             return;
         };
-        let grouped = (self.group_depth > 0 && self.group_has_call) || record.queued.is_some_and(|queued| queued > 0);
-        self.group_has_call = self.group_depth > 0;
         self.groups_are_stated |= record.queued.is_some();
         let signature = self.signatures.intern(&mut self.track, signature);
-        let place = u32::try_from(line).unwrap_or(u32::MAX);
-        self.track.calls.push(Call {
-            signature,
-            place,
-            number: record.launches,
-            handle,
-            state: State::Issued,
-            grouped,
-        });
+        self.append(signature, handle, record.queued > Some(0), record.launches, line);
     }
 
     #[inline(always)]
+    fn append(&mut self, signature: u32, handle: u16, is_queued: bool, number: u32, line: u64) {
+        let grouped = (self.group_depth > 0 && self.group_has_call) || is_queued;
+        self.group_has_call = self.group_depth > 0;
+        let place = u32::try_from(line).unwrap_or(u32::MAX);
+        self.track.calls.push(Call { signature, place, number, handle, state: State::Issued, grouped });
+    }
+
+    /// What `record`, which was just pushed, was found to be.
+    pub(super) fn repeatable(&self, record: &CallRecord) -> Option<Repeatable> {
+        let (signature, live) = (record.signature?, self.live.get(&record.pointer)?);
+        let call = self.track.calls.last().filter(|_| !self.track.gaps.tail)?;
+        Some(Repeatable {
+            bindings: self.bindings,
+            count: signature.count.recorded(),
+            signature: call.signature,
+            handle: call.handle,
+            is_queued: record.queued > Some(0),
+            has_launched: (!live.has_init_record).then_some(live.has_launched),
+        })
+    }
+
+    /// Adds `call` again with another `opCount` and `count`. Returns `false`, and adds nothing, if it must be parsed anew.
+    #[inline(always)]
+    pub(super) fn repeat(&mut self, call: &mut Repeatable, launches: u32, count: u64, line: u64) -> bool {
+        let is_stale = call.bindings != self.bindings || call.has_launched == Some(launches == 0);
+        if is_stale || self.track.calls.len() >= CALL_LIMIT {
+            return false;
+        }
+        if call.count.is_some_and(|last| last != count) {
+            let resized = Signature { count: Count::Exact(count), ..self.track.signatures[call.signature as usize] };
+            (call.count, call.signature) = (Some(count), self.signatures.intern(&mut self.track, resized));
+        }
+        self.append(call.signature, call.handle, call.is_queued, launches, line);
+        true
+    }
+
+    /// Makes every earlier [`Repeatable`] stale.
+    pub(super) fn end_repeats(&mut self) {
+        self.bindings += 1;
+    }
+
     fn handle_of(&mut self, record: &CallRecord, device: Option<u32>) -> Option<u16> {
         if let Some(live) = self.live.get_mut(&record.pointer) {
             if live.size.is_none() {
@@ -151,9 +201,9 @@ impl Calls {
             // Without life-cycle records, only its size or a counter back at 0 shows that a pointer was reused.
             let is_anew = record.launches == 0 && live.has_launched && !live.has_init_record;
             if record.size.is_none_or(|size| live.size == Some(size)) && !is_anew {
-                // Written only once, so that the cores can share it.
                 if !live.has_launched && record.launches > 0 {
                     live.has_launched = true;
+                    self.bindings += 1;
                 }
                 return Some(live.handle);
             }

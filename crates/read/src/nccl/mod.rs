@@ -9,6 +9,7 @@ mod process;
 mod ranks;
 pub(crate) mod record;
 pub(crate) mod recorder;
+mod repeats;
 
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ use self::authors::Authors;
 use self::event::Event;
 use self::process::ProcessLog;
 use self::record::{Author, Body, Level, Record};
+use self::repeats::Repeats;
+pub(crate) use self::repeats::{CallLine, Head};
 use crate::text::events::Cursor;
 use crate::text::prefix;
 use crate::{catalogue, file_name};
@@ -27,6 +30,7 @@ use crate::{catalogue, file_name};
 pub(crate) struct Log {
     file: Arc<str>,
     authors: Authors,
+    repeats: Repeats,
     /// For each author, the index of its latest process.
     current: Vec<usize>,
     processes: Vec<ProcessLog>,
@@ -42,6 +46,7 @@ impl Log {
         Self {
             file,
             authors: Authors::default(),
+            repeats: Repeats::default(),
             current: Vec::new(),
             processes: Vec::new(),
             last_writer: None,
@@ -49,6 +54,30 @@ impl Log {
             banner: None,
             damaged_records: 0,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_call_line(&mut self, line: &CallLine<'_>, cursor: &Cursor) {
+        if let Some((process, call)) = self.repeats.recall(line)
+            && self.processes[*process].repeat_call(call, line.launches, line.count, cursor.line)
+        {
+            (self.is_last_whole, self.last_writer) = (true, Some(*process));
+        } else {
+            self.parse_call_line(line, cursor);
+        }
+    }
+
+    #[cold]
+    fn parse_call_line(&mut self, line: &CallLine<'_>, cursor: &Cursor) {
+        record::split(line.text, |record| {
+            self.take(&record, cursor);
+            if let (Some(author), Body::Call(call), Some(process)) = (&record.author, &record.body, self.last_writer)
+                && self.authors.is_settled(author)
+                && let Some(call) = self.processes[process].calls.repeatable(call)
+            {
+                self.repeats.remember(line, process, call);
+            }
+        });
     }
 
     pub(crate) fn take(&mut self, record: &Record<'_>, cursor: &Cursor) {
@@ -129,6 +158,9 @@ impl Log {
         let names = prefix::split(&before).0.names;
         let task = names.rank.map(|rank| rank.0).or(names.task).or(file_name::log_rank(&self.file).map(|rank| rank.0));
         let first_record = Evidence::at_line(&self.file, line, &String::from_utf8_lossy(record.text));
+        if let Some(&outlived) = self.current.get(index) {
+            self.processes[outlived].calls.end_repeats();
+        }
         self.current.resize(self.current.len().max(index + 1), 0);
         self.current[index] = self.processes.len();
         self.processes.push(ProcessLog::new(index, first_record, task, author.device));

@@ -10,7 +10,7 @@ use ranklens_model::{
 use rustc_hash::FxHashMap;
 
 use super::call::CallRecord;
-use super::calls::Calls;
+use super::calls::{Calls, Repeatable};
 use super::event::{Event, Greeting};
 use super::ranks;
 use crate::text::events::Events;
@@ -74,6 +74,16 @@ impl ProcessLog {
         }
         self.calls.push(record, device, line);
         self.last_call = line;
+    }
+
+    /// As [`Calls::repeat`].
+    #[inline(always)]
+    pub(super) fn repeat_call(&mut self, call: &mut Repeatable, launches: u32, count: u64, line: u64) -> bool {
+        let is_repeat = self.calls.repeat(call, launches, count, line);
+        if is_repeat {
+            self.last_call = line;
+        }
+        is_repeat
     }
 
     pub(super) fn take_warning(&mut self, what: What, severity: Severity, when: When, evidence: Evidence) {

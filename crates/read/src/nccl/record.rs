@@ -1,7 +1,6 @@
 //! Finds NCCL's records in a line. They may start anywhere in it, and one may cut another short.
 //!
-//! This runs for every line of a gigabyte. Its functions are forced inline because copying their results through
-//! memory costs more than computing them.
+//! Its functions are forced inline because copying their results through memory costs more than computing them.
 
 use std::hash::Hasher;
 use std::sync::LazyLock;
@@ -99,7 +98,7 @@ pub(crate) fn split<'a>(line: &'a [u8], mut emit: impl FnMut(Record<'a>)) -> &'a
     let foreign = &line[..opening.start];
     let mut before = foreign;
     loop {
-        // Most lines are one whole call record, which needs no search for a second marker.
+        // A call record that fills its line needs no search for a second marker.
         let call = if opening.level == Level::Info { call::parse(&line[opening.body_start..]) } else { None };
         let searched = opening.body_start + call.as_ref().map_or(0, |(_, length)| *length);
         let next = if searched + 1 >= line.len() { None } else { next_opening(line, opening.body_start) };
@@ -139,6 +138,11 @@ fn next_opening(line: &[u8], from: usize) -> Option<Opening<'_>> {
         };
         return Some(Opening { author, level, start, body_start: marker + length });
     }
+}
+
+/// Where the prefix of an INFO record starts in the `text` before its marker.
+pub(super) fn prefix_start(text: &[u8]) -> Option<usize> {
+    prefix(text, Level::Info).map(|(_, start)| start)
 }
 
 /// Finds the last `host:pid:tid [dev]` in `text`, and where it starts. Anything may follow it.

@@ -25,7 +25,7 @@ use self::events::Cursor;
 use self::messages::Messages;
 use self::scan::{Item, Scanned};
 use crate::input::Stream;
-use crate::nccl::Log;
+use crate::nccl::{CallLine, Log};
 use crate::sightings;
 
 pub(crate) fn read(stream: Stream<'_>) -> Facts {
@@ -60,7 +60,11 @@ impl Readers {
     }
 
     fn take(&mut self, block: &Scanned<'_>) {
+        let mut calls = block.calls.as_slice();
         for (line, item) in &block.items {
+            if matches!(item, Item::Nccl(_)) {
+                calls = self.take_calls_before(*line, calls);
+            }
             self.cursor.line = self.lines_before + u64::from(*line) + 1;
             match item {
                 Item::Nccl(record) => {
@@ -77,8 +81,21 @@ impl Readers {
                 Item::Output(bytes) => self.messages.take_output(&String::from_utf8_lossy(bytes), &mut self.cursor),
             }
         }
+        self.take_calls_before(block.line_breaks, calls);
         self.lines_before += u64::from(block.line_breaks);
         self.ends_in_record = block.ends_in_record;
+    }
+
+    /// Returns the calls that are left.
+    fn take_calls_before<'a>(&mut self, line: u32, mut calls: &'a [CallLine<'a>]) -> &'a [CallLine<'a>] {
+        while let [call, later @ ..] = calls
+            && call.line < line
+        {
+            self.cursor.line = self.lines_before + u64::from(call.line) + 1;
+            self.log.take_call_line(call, &self.cursor);
+            calls = later;
+        }
+        calls
     }
 
     fn finish(self, failure: Option<std::io::Error>) -> Facts {
@@ -97,7 +114,41 @@ impl Readers {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    /// Records of two processes on two pointers, which are bound, dropped and reused.
+    fn record() -> impl Strategy<Value = String> {
+        let call = "(AllReduce|Send|AllToAllv): opCount [001a] sendbuff (0x7f31c4000000|0x1) recvbuff \\(nil\\) \
+                    count (4|4|4|123456789) datatype [779] op 0 root 0 comm 0x[56] \\[nranks=[2224]\\] stream 0x9( task [01])?";
+        let other = "comm 0x[56] rank 0 nranks 2 cudaDev 0 busId 1 (commId 0x7 - Init COMPLETE|- Destroy COMPLETE)|\
+                     cudaDriverVersion 12040|AllReduce: opCount 1 sendb";
+        let calls = ["AllReduce: opCount [01]", "Send: opCount 1"].map(|lead| {
+            format!(
+                "{lead} sendbuff 0x1 recvbuff 0x1 count [45] datatype 7 op 0 root 0 comm 0x5 \\[nranks=2\\] stream 0x9"
+            )
+        });
+        let regex = |text: &str| proptest::string::string_regex(text).unwrap();
+        let body = prop_oneof![4 => regex(call), 20 => regex(&calls.join("|")), 1 => regex(other)];
+        ("(|1: |1: |\\[a\\]:|x)", "Node:[12]:1 \\[0\\]", body)
+            .prop_map(|(lead, author, body)| format!("{lead}{author} NCCL INFO {body}"))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_repeated_call_reads_as_if_it_were_parsed_in_full(lines in prop::collection::vec(record(), 300)) {
+            let (mut log, mut cursor) = (Log::new("log".into()), Cursor::new("log".into()));
+            for line in &lines {
+                cursor.line += 1;
+                crate::nccl::record::split(line.as_bytes(), |record| log.take(&record, &cursor));
+            }
+            let read = read_in_blocks("log".into(), (lines.join("\n") + "\n").as_bytes(), 4096);
+            prop_assert_eq!(read.processes, log.finish(false, false).processes);
+        }
+    }
 
     #[test]
     fn the_size_of_blocks_does_not_change_the_result() {

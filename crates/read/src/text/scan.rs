@@ -7,12 +7,16 @@ use memchr::memmem::Finder;
 use super::{clock, stack_dump, traceback};
 use crate::catalogue::{self, Prefilter};
 use crate::nccl::record::{self, Record};
+use crate::nccl::{CallLine, Head};
 
 /// The last line of a traceback can say anything, so this many lines are kept after each frame and at a block's start.
 pub(super) const LINES_AFTER_LEAD: usize = 48;
 
 /// The most bytes of a line that is not NCCL's that are looked at, from shortly before the first word of interest.
 const LONGEST_MESSAGE: usize = 1 << 14;
+
+/// Less than this before a record of NCCL is a launcher's prefix or a time.
+const SHORTEST_MESSAGE: usize = 40;
 
 /// How many of the first lines of a file are searched for the job's size.
 const OPENING_LINES: usize = 2000;
@@ -39,33 +43,35 @@ pub(super) enum Item<'a> {
 pub(super) struct Scanned<'a> {
     /// Each item with its line in the block, from 0.
     pub(super) items: Vec<(u32, Item<'a>)>,
+    /// The lines that are one call each. They are so many that they have a list of small entries to themselves.
+    pub(super) calls: Vec<CallLine<'a>>,
     pub(super) line_breaks: u32,
     /// Whether the block ends in the middle of one of NCCL's records.
     pub(super) ends_in_record: bool,
 }
 
-/// An empty list with the memory of a used one. Fresh memory for every block would cost a fifth of the time in page faults.
-pub(super) type Spare = Vec<(u32, Item<'static>)>;
+/// Empty lists with the memory of used ones. Fresh memory for every block would cost a fifth of the time in page faults.
+pub(super) type Spare = (Vec<(u32, Item<'static>)>, Vec<CallLine<'static>>);
 
 impl Scanned<'_> {
     pub(super) fn take_spare(&mut self) -> Spare {
         // Collecting a vector's own iterator reuses its allocation.
-        std::mem::take(&mut self.items).into_iter().map_while(|_| None).collect()
+        fn emptied<Used, Unused>(list: &mut Vec<Used>) -> Vec<Unused> {
+            std::mem::take(list).into_iter().map_while(|_| None).collect()
+        }
+        (emptied(&mut self.items), emptied(&mut self.calls))
     }
 }
 
 pub(super) fn scan(block: &[u8], spare: Spare, is_first: bool) -> Scanned<'_> {
+    let (items, mut calls) = spare;
     let opening_lines = if is_first { OPENING_LINES } else { 0 };
-    let mut scanner = Scanner {
-        items: spare,
-        line: 0,
-        lines_to_keep: LINES_AFTER_LEAD,
-        opening_lines,
-        passed: Vec::new(),
-        stamp: None,
-    };
+    let mut scanner =
+        Scanner { items, line: 0, lines_to_keep: LINES_AFTER_LEAD, opening_lines, passed: Vec::new(), stamp: None };
     let (mut start, mut marker) = (0, None);
-    while let Some(length) = memchr::memchr(b'\n', &block[start..]) {
+    loop {
+        start += scanner.scan_calls(&block[start..], &mut calls);
+        let Some(length) = memchr::memchr(b'\n', &block[start..]) else { break };
         let has_record = scanner.scan_line(&block[start..start + length]);
         scanner.line += 1;
         start += length + 1;
@@ -84,7 +90,7 @@ pub(super) fn scan(block: &[u8], spare: Spare, is_first: bool) -> Scanned<'_> {
     }
     let ends_in_record = scanner.scan_line(&block[start..]);
     scanner.look_back();
-    Scanned { items: scanner.items, line_breaks: scanner.line, ends_in_record }
+    Scanned { items: scanner.items, calls, line_breaks: scanner.line, ends_in_record }
 }
 
 struct Scanner<'a> {
@@ -99,25 +105,49 @@ struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
+    /// Takes the calls that `text` begins with, and returns their length.
+    #[inline(never)]
+    fn scan_calls(&mut self, text: &'a [u8], calls: &mut Vec<CallLine<'a>>) -> usize {
+        let (mut length, mut stamped) = (0, None);
+        while let Some((call, head)) = CallLine::first_of(&text[length..], self.line) {
+            length += call.text.len() + 1;
+            calls.push(call);
+            if head.author_word < SHORTEST_MESSAGE {
+                stamped = Some((self.line, head));
+            } else {
+                self.note_stamp(stamped.take());
+                self.scan_foreign(head.other_output());
+            }
+            self.line += 1;
+        }
+        self.note_stamp(stamped);
+        length
+    }
+
+    fn note_stamp(&mut self, stamped: Option<(u32, Head<'a>)>) {
+        self.stamp = stamped.map(|(line, head)| (line, head.other_output())).or(self.stamp);
+    }
+
     /// Returns whether the line holds a record of NCCL.
-    #[inline(always)]
     fn scan_line(&mut self, line: &'a [u8]) -> bool {
         let mut has_records = false;
-        let mut foreign = record::split(line, |record| {
+        let foreign = record::split(line, |record| {
             if record.is_warning() {
                 self.look_back();
             }
             has_records = true;
             self.items.push((self.line, Item::Nccl(record)));
         });
-        // What precedes a record is nearly always a launcher's short prefix, or a time.
-        if has_records && foreign.len() < 40 {
-            (self.stamp, foreign) = (Some((self.line, foreign)), &[]);
-        }
-        if !foreign.is_empty() {
-            foreign.split(|byte| *byte == b'\r').for_each(|part| self.scan_message(part));
+        if has_records && foreign.len() < SHORTEST_MESSAGE {
+            self.stamp = Some((self.line, foreign));
+        } else {
+            self.scan_foreign(foreign);
         }
         has_records
+    }
+
+    fn scan_foreign(&mut self, text: &'a [u8]) {
+        text.split(|byte| *byte == b'\r').for_each(|part| self.scan_message(part));
     }
 
     fn scan_message(&mut self, text: &'a [u8]) {
