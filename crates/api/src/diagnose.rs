@@ -18,7 +18,10 @@ pub fn explain(input: &Input, meter: &dyn Meter) -> Result<Diagnosis, Error> {
 
 fn of_input(input: &Input, meter: &dyn Meter, explains: bool) -> Result<Diagnosis, Error> {
     let attempts = input.load_without_profiles(meter)?;
-    of_attempts(&attempts, explains).ok_or_else(|| input.nothing_found(Wanted::Evidence, Vec::new()))
+    let diagnosis = of_attempts(&attempts, explains);
+    // Freeing a job of 100,000 ranks takes a tenth of the time, and nobody need wait for it.
+    rayon::spawn(move || drop(attempts));
+    diagnosis.ok_or_else(|| input.nothing_found(Wanted::Evidence, Vec::new()))
 }
 
 pub(crate) fn of_attempts(attempts: &Attempts, explains: bool) -> Option<Diagnosis> {

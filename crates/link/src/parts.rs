@@ -27,7 +27,9 @@ pub(crate) fn rejoin(processes: Vec<Process>) -> Vec<Process> {
             };
         }
     }
-    slots.into_iter().flatten().collect()
+    // Unlike `flatten`, this reuses the memory.
+    #[expect(clippy::filter_map_identity)]
+    slots.into_iter().filter_map(|slot| slot).collect()
 }
 
 fn begins_here(process: &Process) -> bool {

@@ -22,12 +22,17 @@ pub struct Facts {
 impl Facts {
     /// Adds the facts of a later file.
     pub fn extend(&mut self, other: Self) {
-        self.processes.extend(other.processes);
-        self.events.extend(other.events);
+        append(&mut self.processes, other.processes);
+        append(&mut self.events, other.events);
         self.damaged_records += other.damaged_records;
         self.notes.extend(other.notes);
         self.origins.extend(other.origins);
     }
+}
+
+/// Moves `more` to the end of `list`. One file can hold 100,000 processes, which an empty list takes without a copy.
+pub fn append<T>(list: &mut Vec<T>, more: Vec<T>) {
+    if list.is_empty() { *list = more } else { list.extend(more) }
 }
 
 /// One attempt at running a job.
@@ -64,7 +69,15 @@ impl Job {
 
     /// The process with this rank.
     pub fn process_of(&self, rank: Rank) -> Option<ProcessId> {
-        let index = self.processes.partition_point(|process| process.rank.is_some_and(|other| other < rank));
+        let is_before = |process: &Process| process.rank.is_some_and(|other| other < rank);
+        // A rank stands at its own number, or as far before that as ranks are missing, so the search widens from there.
+        let end = self.processes.len().min(rank.0 as usize + 1);
+        let mut width = 1;
+        while width < end && !is_before(&self.processes[end - width]) {
+            width *= 2;
+        }
+        let start = end.saturating_sub(width);
+        let index = start + self.processes[start..end].partition_point(is_before);
         (self.processes.get(index)?.rank == Some(rank)).then_some(ProcessId::new(index))
     }
 

@@ -32,7 +32,7 @@ pub use event::{
 pub use evidence::{Evidence, Site};
 pub use failure::{Class, Failure};
 pub use ids::{CommunicatorId, ProcessId};
-pub use job::{Basis, Communicator, Facts, Job, Member, Roster};
+pub use job::{Basis, Communicator, Facts, Job, Member, Roster, append};
 pub use measurement::{Ending, FailedRun, MeasuredRun, Measurements, RunFailure};
 pub use origin::{LineMap, LogOrigin, Origins};
 pub use process::{AlgorithmChoice, InitTiming, Interface, Process, Setup, Stated};

@@ -106,6 +106,10 @@ impl Track {
     /// Adds a handle and returns its index; `None` past the limit.
     pub fn add_handle(&mut self, handle: Handle) -> Option<u16> {
         let index = u16::try_from(self.handles.len()).ok()?;
+        if index == 0 {
+            // A handle is large, and many processes have only one.
+            self.handles.reserve_exact(1);
+        }
         self.handles.push(handle);
         Some(index)
     }

@@ -4,7 +4,7 @@ mod dumps;
 mod events;
 mod logs;
 
-use ranklens_model::{Event, Process, Source};
+use ranklens_model::{Event, Process, Source, append};
 
 /// The facts of one attempt.
 #[derive(Default)]
@@ -15,10 +15,9 @@ pub(crate) struct Attempt {
 }
 
 /// Nothing ties the attempts of two sources together, so they are lined up from the last one backwards.
-pub(crate) fn separate(processes: Vec<Process>, events: Vec<Event>) -> Vec<Attempt> {
-    let (logged, rest): (Vec<_>, Vec<_>) =
-        processes.into_iter().partition(|process| process.track(Source::Log).is_some());
-    let (dumped, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|process| process.track(Source::Dump).is_some());
+pub(crate) fn separate(mut logged: Vec<Process>, events: Vec<Event>) -> Vec<Attempt> {
+    let rest = logged.extract_if(.., |process| process.track(Source::Log).is_none());
+    let (dumped, rest): (Vec<_>, Vec<_>) = rest.partition(|process| process.track(Source::Dump).is_some());
     let mut logs = logs::separate(logged);
     let (dumps, stale) = dumps::separate(dumped);
     let (messages, later) = events::separate(events, &logs);
@@ -27,7 +26,7 @@ pub(crate) fn separate(processes: Vec<Process>, events: Vec<Event>) -> Vec<Attem
     let mut attempts: Vec<Attempt> = (0..count).map(|_| Attempt::default()).collect();
     for parts in [logs, dumps] {
         for (attempt, processes) in attempts.iter_mut().rev().zip(parts.into_iter().rev()) {
-            attempt.processes.extend(processes);
+            append(&mut attempt.processes, processes);
         }
     }
     for (attempt, events) in attempts.iter_mut().rev().zip(messages.into_iter().rev()) {

@@ -58,7 +58,8 @@ impl Authors {
         let same_pid = self.by_ending.entry((author.pid, ending.unwrap_or_default())).or_default();
         let is_related = |&index: &usize| {
             let host = &self.known[index].host;
-            (author.host.ends_with(host) || host.ends_with(author.host)) && (!is_new || host == author.host)
+            // An equal name would have been known, and the lengths are at hand where the letters are not.
+            !is_new && host.len() != author.host.len() && (author.host.ends_with(host) || host.ends_with(author.host))
         };
         let candidates = same_pid.iter().rev().take(MOST_COMPARED).chain(self.by_pid.get(&author.pid));
         let related = candidates.copied().filter(is_related);

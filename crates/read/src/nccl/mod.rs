@@ -170,6 +170,7 @@ impl Log {
     pub(crate) fn finish(self, is_cut: bool, ends_in_record: bool) -> Facts {
         let ends_in_record = ends_in_record && !self.is_last_whole;
         let mut facts = Facts { damaged_records: self.damaged_records, ..Facts::default() };
+        facts.processes.reserve(self.processes.len());
         for (index, mut process) in self.processes.into_iter().enumerate() {
             if process.calls.track.gaps.tail {
                 facts.notes.push(format!("{}: a process has more calls or communicators than are read.", self.file));
