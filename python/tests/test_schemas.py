@@ -38,10 +38,22 @@ def closed(schema: dict[str, Any]) -> dict[str, Any]:
     return {"additionalProperties": False, **schema} if "properties" in schema else schema
 
 
+def validate(output: bytes, name: str) -> None:
+    schema = json.loads((ROOT / f"docs/schemas/{name}.json").read_text(), object_hook=closed)
+    jsonschema.validate(json.loads(output), schema)
+
+
 def test_real_output_fits_its_schema(tmp_path: Path) -> None:
     for name, command in COMMANDS:
         words = [word.replace("@", str(ROOT / "examples")) for word in command.split()]
         done = subprocess.run([sys.executable, "-m", "ranklens", *words, "--json"], capture_output=True, cwd=tmp_path)
         assert done.stdout, (command, done.stderr)
-        schema = json.loads((ROOT / f"docs/schemas/{name}.json").read_text(), object_hook=closed)
-        jsonschema.validate(json.loads(done.stdout), schema)
+        validate(done.stdout, name)
+
+
+def test_the_event_of_a_failed_job_fits_its_schema(tmp_path: Path) -> None:
+    job = [sys.executable, "-c", "raise KeyError('shard 40')"]
+    subprocess.run([sys.executable, "-m", "ranklens", "run", "--dir", tmp_path / "evidence", "--", *job])
+    (line,) = (tmp_path / "evidence/events.jsonl").read_bytes().splitlines()
+    assert json.loads(line)["diagnosis"]["status"] == "fault"
+    validate(line, "events")

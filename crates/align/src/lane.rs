@@ -1,8 +1,8 @@
 //! The table of the calls that must agree.
 
-use ranklens_model::{CommunicatorId, Job, Member, Position, Progress, Signature};
+use ranklens_model::{CommunicatorId, Job, Member, Op, Position, Progress, Signature};
 
-use crate::Difference;
+use crate::difference::Difference;
 
 /// Which calls of a communicator a lane holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,6 +17,17 @@ pub enum LaneKind {
         /// The receiver.
         to: Position,
     },
+}
+
+impl LaneKind {
+    /// The lane of a call by the member at `own`. `None` for a message of which one end has no known position.
+    pub(crate) fn of(op: Op, own: Option<Position>, peer: Option<Position>) -> Option<Self> {
+        Some(match op {
+            Op::Send => Self::Messages { from: own?, to: peer? },
+            Op::Recv => Self::Messages { from: peer?, to: own? },
+            _ => Self::Collectives,
+        })
+    }
 }
 
 /// Calls that must agree: a column per party and a row per operation.

@@ -49,7 +49,7 @@ pub(crate) fn gather(job: &Job, source: Source) -> Vec<Unmatched> {
             has_messages |= !own.messages.is_empty() || job.track(member).gaps.point_to_point;
             collectives.push(column(job, member, own.collectives));
             for ((op, peer), calls) in own.messages {
-                if let Some(kind) = crate::lane_kind(op, member.position, peer) {
+                if let Some(kind) = LaneKind::of(op, member.position, peer) {
                     messages.entry(kind).or_default()[usize::from(op == Op::Recv)] = calls;
                 }
             }

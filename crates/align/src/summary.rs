@@ -6,7 +6,9 @@ use std::sync::Arc;
 use ranklens_model::{Basis, Communicator, Evidence, Job, Member, Op, Rank, Source};
 use serde::Serialize;
 
-use crate::{Alignment, Cell, FaultKind, Lane, LaneKind, membership};
+use crate::alignment::Alignment;
+use crate::lane::{Cell, FaultKind, Lane, LaneKind, Side};
+use crate::membership;
 
 /// The most faulty operations that are described one by one. The rest are only counted.
 const MOST_DESCRIBED: usize = 10_000;
@@ -226,7 +228,7 @@ impl Summary {
 
 fn describe(job: &Job, lane: &Lane, row: usize) -> FaultyOperation {
     let sides = lane.sides(job, row);
-    let first = |side: &crate::Side| (job.track(&lane.columns[side.calls[0].0].member), side.calls[0].1);
+    let first = |side: &Side| (job.track(&lane.columns[side.calls[0].0].member), side.calls[0].1);
     let (track, call) = first(&sides[0]);
     let start = (0..=call).rfind(|&index| !track.calls[index].grouped).unwrap_or(0);
     FaultyOperation {
@@ -253,9 +255,8 @@ pub fn reason(job: &Job, lane: &Lane, row: usize) -> String {
     match lane.fault(row).map(|fault| fault.kind) {
         Some(FaultKind::Conflict(difference)) => {
             let sides = lane.sides(job, row);
-            let callers = |side: &crate::Side| {
-                name_members(job, side.calls.iter().map(|(column, _)| &lane.columns[*column].member))
-            };
+            let callers =
+                |side: &Side| name_members(job, side.calls.iter().map(|(column, _)| &lane.columns[*column].member));
             let calls: Vec<String> =
                 sides.iter().take(4).map(|side| format!("{} called {}", callers(side), side.signature)).collect();
             format!("the {} differs: {}", difference.name(), calls.join("; "))

@@ -2,7 +2,7 @@
 
 use ranklens_model::{Basis, Call, Job, Numbering, Signature, Source, State, Track};
 
-use crate::Difference;
+use crate::difference::Difference;
 use crate::lane::{Cell, Column, Fault, FaultKind, Lane, LaneKind, Run, take_sides};
 use crate::lanes::Unmatched;
 

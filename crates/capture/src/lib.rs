@@ -26,3 +26,4 @@ pub use policy::Limits;
 pub use run::{Settings, default_folder, run};
 pub use snapshot::{SnapshotError, snapshot};
 pub use verdict::{Diagnoser, Verdict};
+pub use watch::events::EventLine;

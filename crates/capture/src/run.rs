@@ -18,7 +18,7 @@ use crate::notice::say;
 use crate::policy::Limits;
 use crate::shim;
 use crate::verdict::Diagnoser;
-use crate::watch::{News, Progress, Setup, watch};
+use crate::watch::{JobUpdate, Progress, Setup, watch};
 
 /// A watcher that gives no sign for this long after the job's end is stuck on the folder, and is left behind.
 const PATIENCE: Duration = Duration::from_secs(12);
@@ -88,8 +88,8 @@ pub fn run(settings: Settings, diagnoser: Arc<dyn Diagnoser>) -> Result<Ending, 
         say(&format!("the job goes on unwatched: {error}."));
     }
 
-    let mut ending = job.supervise(&messages, |signal| drop(to_watcher.send(News::Interrupted(signal))));
-    let _ = to_watcher.send(News::Ended(ending));
+    let mut ending = job.supervise(&messages, |signal| drop(to_watcher.send(JobUpdate::Interrupted(signal))));
+    let _ = to_watcher.send(JobUpdate::Ended(ending));
     let mut heard_at = Instant::now();
     while !messages.try_iter().any(|message| matches!(message, Message::Signal(SIGINT))) {
         match signs.recv_timeout(Duration::from_millis(100)) {

@@ -15,11 +15,11 @@ use crate::gpu::Stream;
 pub(crate) struct Memory {
     address: NonNull<u8>,
     bytes: usize,
-    home: Home,
+    allocation: Allocation,
     lost: AtomicBool,
 }
 
-enum Home {
+enum Allocation {
     Host(Layout),
     Gpu(Arc<Stream>),
 }
@@ -37,13 +37,13 @@ impl Memory {
         let layout = Layout::from_size_align(bytes.max(1), alignment).map_err(|_| Error::OutOfMemory(bytes))?;
         // SAFETY: the layout is not empty.
         let address = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(Error::OutOfMemory(bytes))?;
-        Ok(Arc::new(Self { address, bytes, home: Home::Host(layout), lost: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { address, bytes, allocation: Allocation::Host(layout), lost: AtomicBool::new(false) }))
     }
 
     /// Zeroed memory on the stream's GPU.
     pub(crate) fn on_gpu(stream: &Arc<Stream>, bytes: usize) -> Result<Arc<Self>> {
         let address = stream.allocate(bytes.max(1))?;
-        Ok(Arc::new(Self { address, bytes, home: Home::Gpu(stream.clone()), lost: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { address, bytes, allocation: Allocation::Gpu(stream.clone()), lost: AtomicBool::new(false) }))
     }
 
     pub(crate) fn whole(self: &Arc<Self>) -> Span {
@@ -53,13 +53,13 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        match &self.home {
+        match &self.allocation {
             // SAFETY: it was allocated with this layout, and no span of it is left.
-            Home::Host(layout) => unsafe { alloc::dealloc(self.address.as_ptr(), *layout) },
+            Allocation::Host(layout) => unsafe { alloc::dealloc(self.address.as_ptr(), *layout) },
             // Freeing waits for the device, on which the failed call may be stuck.
-            Home::Gpu(_) if *self.lost.get_mut() => {}
+            Allocation::Gpu(_) if *self.lost.get_mut() => {}
             // SAFETY: this stream allocated it, and no span of it is left.
-            Home::Gpu(stream) => unsafe { stream.free(self.address) },
+            Allocation::Gpu(stream) => unsafe { stream.free(self.address) },
         }
     }
 }
@@ -121,7 +121,7 @@ impl Span {
     }
 
     fn host_address(&self) -> *mut u8 {
-        assert!(matches!(self.memory.home, Home::Host(_)), "only host memory is touched directly");
+        assert!(matches!(self.memory.allocation, Allocation::Host(_)), "only host memory is touched directly");
         self.address()
     }
 
@@ -163,9 +163,9 @@ impl Span {
         assert_eq!(self.bytes, bytes.len(), "as many bytes as the span has");
         // SAFETY: the span is as long as `bytes`, and the caller has it to itself.
         unsafe {
-            match &self.memory.home {
-                Home::Gpu(stream) => return stream.upload(bytes, self.address()),
-                Home::Host(_) => self.on_host_mut().copy_from_slice(bytes),
+            match &self.memory.allocation {
+                Allocation::Gpu(stream) => return stream.upload(bytes, self.address()),
+                Allocation::Host(_) => self.on_host_mut().copy_from_slice(bytes),
             }
         }
         Ok(())
@@ -179,9 +179,9 @@ impl Span {
         assert_eq!(self.bytes, bytes.len(), "as many bytes as the span has");
         // SAFETY: the span is as long as `bytes`, and nobody writes to it.
         unsafe {
-            match &self.memory.home {
-                Home::Gpu(stream) => return stream.download(self.address(), bytes),
-                Home::Host(_) => bytes.copy_from_slice(self.on_host()),
+            match &self.memory.allocation {
+                Allocation::Gpu(stream) => return stream.download(self.address(), bytes),
+                Allocation::Host(_) => bytes.copy_from_slice(self.on_host()),
             }
         }
         Ok(())

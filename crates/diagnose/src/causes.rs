@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 
 use ranklens_model::{Class, End, Event, Scope, Source};
 
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::fault_detail::{FaultDetail, Role};
+use crate::hypothesis::{Depth, EvidenceSource, Hypothesis};
 use crate::order;
 use crate::policy::Support;
 use crate::states::{is_crash, is_kill};
-use crate::story::{Role, Story};
 
 /// What became of a hypothesis. Others are known by their places in the list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum Disposition {
     /// Nothing explains it.
     Root,
     /// It is about the same rank as that one, and is now part of it.
@@ -51,35 +51,38 @@ impl Edge {
     }
 }
 
-/// Sorts the hypotheses, the deepest first, and gives the fate of each.
-pub(crate) fn resolve(all: &mut [Hypothesis<'_>]) -> Vec<Fate> {
+/// Sorts the hypotheses, the deepest first, and says what becomes of each.
+pub(crate) fn resolve(all: &mut [Hypothesis<'_>]) -> Vec<Disposition> {
     all.sort_by_cached_key(|one| {
         (
             Reverse(one.depth),
-            one.vantage,
+            one.evidence_source,
             Reverse(weight(one)),
             Reverse(one.support.confidence()),
             one.kind,
             one.culprits.clone(),
         )
     });
-    let mut fates = vec![Fate::Root; all.len()];
+    let mut dispositions = vec![Disposition::Root; all.len()];
     let count = all.len();
     let pairs = || (0..count).flat_map(|first| (first + 1..count).map(move |second| (first, second)));
     for (first, second) in pairs() {
-        if fates[first] == Fate::Root && fates[second] == Fate::Root && are_one(&all[first], &all[second]) {
+        if dispositions[first] == Disposition::Root
+            && dispositions[second] == Disposition::Root
+            && are_one(&all[first], &all[second])
+        {
             let (leader, follower) = if leads(&all[first], &all[second]) { (first, second) } else { (second, first) };
-            merge(all, &mut fates, leader, follower);
+            merge(all, &mut dispositions, leader, follower);
         }
     }
     for nameless in 0..count {
-        if let Some(named) = only_bearer(all, &fates, nameless) {
+        if let Some(named) = only_bearer(all, &dispositions, nameless) {
             let culprits = all[named].culprits.clone();
             all[nameless] = Hypothesis { support: Support::Inferred(true), ..all[nameless].clone() }.blaming(culprits);
-            merge(all, &mut fates, nameless, named);
+            merge(all, &mut dispositions, nameless, named);
         }
     }
-    let live: Vec<bool> = fates.iter().map(|fate| *fate == Fate::Root).collect();
+    let live: Vec<bool> = dispositions.iter().map(|disposition| *disposition == Disposition::Root).collect();
     for (first, second) in pairs().filter(|(first, second)| live[*first] && live[*second]) {
         let (cause, effect, reason) = match edge(&all[first], &all[second]) {
             Some(Edge::Forward(reason)) => (first, second, reason),
@@ -87,23 +90,25 @@ pub(crate) fn resolve(all: &mut [Hypothesis<'_>]) -> Vec<Fate> {
             None => continue,
         };
         // An edge that would close a circle is left out, so that there is always a root.
-        if fates[effect] == Fate::Root && root_of(&fates, cause) != effect {
-            fates[effect] = Fate::Explained(cause, reason);
+        if dispositions[effect] == Disposition::Root && root_of(&dispositions, cause) != effect {
+            dispositions[effect] = Disposition::Explained(cause, reason);
         }
     }
-    fates
+    dispositions
 }
 
-fn root_of(fates: &[Fate], mut index: usize) -> usize {
-    while let Fate::Merged(next) | Fate::Explained(next, _) = fates[index] {
+fn root_of(dispositions: &[Disposition], mut index: usize) -> usize {
+    while let Disposition::Merged(next) | Disposition::Explained(next, _) = dispositions[index] {
         index = next;
     }
     index
 }
 
 fn stated<'a>(one: &Hypothesis<'a>) -> Option<&'a Event> {
-    match one.story {
-        Story::Failed(event) | Story::PeerFailed(event) | Story::Connection { event, .. } => Some(event),
+    match one.detail {
+        FaultDetail::Failed(event) | FaultDetail::PeerFailed(event) | FaultDetail::Connection { event, .. } => {
+            Some(event)
+        }
         _ => None,
     }
 }
@@ -125,12 +130,13 @@ fn weight(one: &Hypothesis<'_>) -> u8 {
 fn are_one(first: &Hypothesis<'_>, second: &Hypothesis<'_>) -> bool {
     // Where a rank only reports on others, that it has failed is another matter.
     let are_findings = first.kind.is_some() && second.kind.is_some() && first.depth.min(second.depth) > Depth::Aside;
-    let are_two_calls =
-        first.depth == Depth::Disagreement && second.depth == first.depth && first.vantage == second.vantage;
+    let are_two_calls = first.depth == Depth::Disagreement
+        && second.depth == first.depth
+        && first.evidence_source == second.evidence_source;
     are_findings && !are_two_calls && first.stops_job == second.stops_job && first.overlaps(second)
 }
 
-/// Of two hypotheses about one rank, whether the deeper tells the story.
+/// Of two hypotheses about one rank, whether the deeper says what happened.
 fn leads(deeper: &Hypothesis<'_>, other: &Hypothesis<'_>) -> bool {
     let is_exit = other.depth == Depth::Exit
         && !other.culprits.is_empty()
@@ -146,16 +152,16 @@ fn leads(deeper: &Hypothesis<'_>, other: &Hypothesis<'_>) -> bool {
                 })
         }
         // It was seen alive while the others waited.
-        (Depth::Absence, Depth::Exit) if deeper.vantage == Vantage::Live => true,
+        (Depth::Absence, Depth::Exit) if deeper.evidence_source == EvidenceSource::Live => true,
         // The others wait for it because it is gone.
         (Depth::Absence, _) => !is_exit && (other.depth != Depth::Connection || other.culprits.is_empty()),
         _ => true,
     }
 }
 
-fn merge(all: &mut [Hypothesis<'_>], fates: &mut [Fate], leader: usize, follower: usize) {
+fn merge(all: &mut [Hypothesis<'_>], dispositions: &mut [Disposition], leader: usize, follower: usize) {
     let (part, whole) = (all[follower].clone(), &mut all[leader]);
-    fates[follower] = Fate::Merged(leader);
+    dispositions[follower] = Disposition::Merged(leader);
     if whole.culprits == part.culprits && part.support.confidence() > whole.support.confidence() {
         whole.support = if whole.is_firm() && part.depth < whole.depth { whole.support } else { part.support };
     }
@@ -165,13 +171,13 @@ fn merge(all: &mut [Hypothesis<'_>], fates: &mut [Fate], leader: usize, follower
     whole.parties.extend(part.parties.into_iter().filter(|party| is_new(party.role)));
     (whole.depth, whole.since) = (whole.depth.max(part.depth), whole.since.or(part.since));
     whole.waiting.extend(part.waiting);
-    whole.exhibits.extend(part.exhibits);
+    whole.citations.extend(part.citations);
 }
 
 /// A message says what happened and not to whom. If as many ranks died, or else are missed, it happened to them.
-fn only_bearer(all: &[Hypothesis<'_>], fates: &[Fate], index: usize) -> Option<usize> {
+fn only_bearer(all: &[Hypothesis<'_>], dispositions: &[Disposition], index: usize) -> Option<usize> {
     let (failure, event) = (&all[index], stated(&all[index])?);
-    if fates[index] != Fate::Root
+    if dispositions[index] != Disposition::Root
         || failure.depth != Depth::Failure
         || !failure.affected.is_empty()
         || failure.is_widespread
@@ -187,10 +193,11 @@ fn only_bearer(all: &[Hypothesis<'_>], fates: &[Fate], index: usize) -> Option<u
             is_crash(end) == (class == Some(Class::Crash)) || class.is_none_or(|class| !class.is_vague())
         }
         Some(None) => false,
-        None => matches!(other.story, Story::Absent(_)) && other.culprits.len() == 1,
+        None => matches!(other.detail, FaultDetail::Absent(_)) && other.culprits.len() == 1,
     };
-    let mut bearers = (0..all.len())
-        .filter(|other| fates[*other] == Fate::Root && !all[*other].culprits.is_empty() && fits(&all[*other]));
+    let mut bearers = (0..all.len()).filter(|other| {
+        dispositions[*other] == Disposition::Root && !all[*other].culprits.is_empty() && fits(&all[*other])
+    });
     let first = bearers.next()?;
     bearers.all(|other| all[other].depth < all[first].depth).then_some(first)
 }
@@ -208,10 +215,10 @@ fn edge(first: &Hypothesis<'_>, second: &Hypothesis<'_>) -> Option<Edge> {
             || (second.since.is_none_or(|since| since.sighting().is_some()) && second.depth <= Depth::Absence))
             .then_some(Edge::Forward(Reason::Firmer)),
         (Depth::Outside, _) => Some(from_outside(first, second)),
-        _ if !first.stops_job || !second.stops_job => {
-            (first.depth == second.depth && first.vantage != second.vantage && first.kind == second.kind)
-                .then_some(Edge::Forward(Reason::BetterSource))
-        }
+        _ if !first.stops_job || !second.stops_job => (first.depth == second.depth
+            && first.evidence_source != second.evidence_source
+            && first.kind == second.kind)
+            .then_some(Edge::Forward(Reason::BetterSource)),
         _ if !first.is_firm()
             && second.is_firm()
             && second.depth >= Depth::Silence
@@ -274,8 +281,8 @@ fn between_failures(first: &Hypothesis<'_>, second: &Hypothesis<'_>) -> Option<E
 /// Where a more telling source has spoken, another adds only a disagreement of its own. A hang ends logs raggedly and
 /// crashes some ranks, so within one source only a dump can show a second fault beside it.
 fn between_calls(first: &Hypothesis<'_>, second: &Hypothesis<'_>) -> Option<Edge> {
-    if first.vantage == second.vantage {
-        let is_apart = first.vantage == Vantage::Calls(Source::Dump)
+    if first.evidence_source == second.evidence_source {
+        let is_apart = first.evidence_source == EvidenceSource::Calls(Source::Dump)
             && second.is_firm()
             && !second.culprits.iter().any(|who| first.waiting.contains(who));
         return (first.depth != second.depth && !is_apart).then_some(Edge::Forward(Reason::Deeper));
@@ -288,13 +295,13 @@ fn between_calls(first: &Hypothesis<'_>, second: &Hypothesis<'_>) -> Option<Edge
             None
         }
         (Depth::Disagreement, Depth::Absence) => Some(Edge::Forward(Reason::Deeper)),
-        _ => Some(Edge::from(first.vantage < second.vantage, Reason::BetterSource)),
+        _ => Some(Edge::from(first.evidence_source < second.evidence_source, Reason::BetterSource)),
     }
 }
 
 /// An end from outside explains what came after it, and is explained by what came before.
 fn from_outside(outside: &Hypothesis<'_>, other: &Hypothesis<'_>) -> Edge {
-    let (Story::Ended { event, silence }, Some(end)) = (&outside.story, outside.since) else {
+    let (FaultDetail::Ended { event, silence }, Some(end)) = (&outside.detail, outside.since) else {
         return Edge::Forward(Reason::Deeper);
     };
     let has_own_reason = matches!(event.end(), Some(End::TimeLimit | End::Preemption));
@@ -303,7 +310,7 @@ fn from_outside(outside: &Hypothesis<'_>, other: &Hypothesis<'_>) -> Edge {
         let was_sudden = has_own_reason
             && silence.is_none()
             && other.depth < Depth::Disagreement
-            && other.vantage == Vantage::Calls(Source::Log);
+            && other.evidence_source == EvidenceSource::Calls(Source::Log);
         return Edge::from(!other.is_firm() || was_sudden, Reason::Firmer);
     };
     let is_reported_late = other.depth == Depth::Failure && !since.reporter.is_subject;
@@ -313,7 +320,9 @@ fn from_outside(outside: &Hypothesis<'_>, other: &Hypothesis<'_>) -> Edge {
         _ if other.depth != Depth::Symptom && !other.is_firm() && !since.is_time_out() && since.end().is_none() => {
             silence.is_some()
         }
-        _ if other.vantage == Vantage::Live || is_reported_late || order::began_before(since, end) => true,
+        _ if other.evidence_source == EvidenceSource::Live || is_reported_late || order::began_before(since, end) => {
+            true
+        }
         // The lines of one moment reach a shared file in any order.
         Some(true) if since.is_lost_peer() && has_own_reason => {
             order::before_by_clock(since, end) == Some(true) || silence.is_some()

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ranklens_model::{Event, Source};
 
+use crate::fault_detail::{Citation, FaultDetail, Party};
 use crate::policy::{POLICY, Support};
-use crate::story::{Exhibit, Party, Story};
 use crate::{Kind, Who};
 
 /// What happened, to whom, from when, on what evidence, and what it would explain.
@@ -15,10 +15,10 @@ pub(crate) struct Hypothesis<'a> {
     pub(crate) rule: &'static str,
     /// `None` where it explains other things and is no finding itself, as Ctrl-C.
     pub(crate) kind: Option<Kind>,
-    pub(crate) story: Story<'a>,
+    pub(crate) detail: FaultDetail<'a>,
     pub(crate) depth: Depth,
     pub(crate) support: Support,
-    pub(crate) vantage: Vantage,
+    pub(crate) evidence_source: EvidenceSource,
     /// The first event that shows it.
     pub(crate) since: Option<&'a Event>,
     /// Whether it stops the job. A wrong reduction does not.
@@ -37,7 +37,7 @@ pub(crate) struct Hypothesis<'a> {
     pub(crate) drains: bool,
     pub(crate) waiting: Vec<Who>,
     pub(crate) parties: Vec<Party<'a>>,
-    pub(crate) exhibits: Vec<Exhibit>,
+    pub(crate) citations: Vec<Citation>,
 }
 
 /// How near to a root cause a hypothesis gets. Each would explain those that stand before it here.
@@ -71,7 +71,7 @@ pub(crate) enum Depth {
 
 /// What a hypothesis is seen from. The earlier here shows more of a hang.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Vantage {
+pub(crate) enum EvidenceSource {
     /// A look at the living processes.
     Live,
     /// The calls of one source.
@@ -81,14 +81,14 @@ pub(crate) enum Vantage {
 }
 
 impl<'a> Hypothesis<'a> {
-    pub(crate) fn new(kind: impl Into<Option<Kind>>, depth: Depth, support: Support, story: Story<'a>) -> Self {
+    pub(crate) fn new(kind: impl Into<Option<Kind>>, depth: Depth, support: Support, detail: FaultDetail<'a>) -> Self {
         Self {
             rule: "",
             kind: kind.into(),
-            story,
+            detail,
             depth,
             support,
-            vantage: Vantage::Output,
+            evidence_source: EvidenceSource::Output,
             since: None,
             stops_job: true,
             culprits: Vec::new(),
@@ -99,7 +99,7 @@ impl<'a> Hypothesis<'a> {
             drains: false,
             waiting: Vec::new(),
             parties: Vec::new(),
-            exhibits: Vec::new(),
+            citations: Vec::new(),
         }
     }
 
@@ -115,7 +115,7 @@ impl<'a> Hypothesis<'a> {
 
     /// Adds events as evidence.
     pub(crate) fn citing<'e>(mut self, events: impl IntoIterator<Item = &'e Event>) -> Self {
-        self.exhibits.extend(events.into_iter().take(POLICY.most_evidence).map(Exhibit::from));
+        self.citations.extend(events.into_iter().take(POLICY.most_evidence).map(Citation::from));
         self
     }
 

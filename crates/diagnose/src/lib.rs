@@ -14,6 +14,7 @@ mod case;
 mod causes;
 mod course;
 mod doubts;
+pub mod fault_detail;
 mod hypothesis;
 mod kind;
 mod order;
@@ -22,13 +23,12 @@ mod rules;
 pub mod startup;
 mod states;
 mod status;
-pub mod story;
 mod verdict;
 mod who;
 
 use ranklens_model::Job;
 
-pub use crate::causes::{Fate, Reason};
+pub use crate::causes::{Disposition, Reason};
 pub use crate::course::{Moment, StackGroup, Stall};
 pub use crate::kind::Kind;
 pub use crate::policy::Confidence;

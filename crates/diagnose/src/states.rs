@@ -69,7 +69,7 @@ pub(crate) struct States<'a> {
 }
 
 /// What shows that a job went on.
-struct Life<'a> {
+struct SignsOfWork<'a> {
     progress: Extent<'a>,
     starts: Extent<'a>,
     finishes: Extent<'a>,
@@ -77,7 +77,7 @@ struct Life<'a> {
     has_bad_exit: bool,
 }
 
-impl Life<'_> {
+impl SignsOfWork<'_> {
     fn survived(&self, event: &Event, has_failed: bool) -> bool {
         match event.severity {
             _ if event.afterwards == Afterwards::Success => true,
@@ -142,7 +142,7 @@ fn is_bad_exit(event: &Event) -> bool {
 impl<'a> States<'a> {
     pub(crate) fn new(job: &'a Job) -> Self {
         let those = |test: fn(&Event) -> bool| job.events.iter().filter(move |event| test(event));
-        let life = Life {
+        let life = SignsOfWork {
             progress: Extent::new(those(|event| event.what == What::Progress)),
             starts: Extent::new(those(|event| event.start().is_some_and(|start| start.stage != Stage::Settings))),
             finishes: Extent::new(those(|event| matches!(event.what, What::Finished { .. }))),
@@ -216,7 +216,7 @@ impl<'a> States<'a> {
         self.ends = job.events.iter().filter(is_from_outside).collect();
     }
 
-    fn take_failures(&mut self, job: &'a Job, life: &Life<'_>, ended: &Extent<'_>, timed_out: &Extent<'_>) {
+    fn take_failures(&mut self, job: &'a Job, life: &SignsOfWork<'_>, ended: &Extent<'_>, timed_out: &Extent<'_>) {
         let lifetime = Extent::new(job.events.iter().filter(|event| event.subject.scope != Scope::Host));
         let mut own: Vec<Option<&Event>> = vec![None; job.processes.len()];
         for (event, failure) in job.events.iter().filter_map(|event| Some((event, event.failure()?))) {
@@ -314,7 +314,7 @@ impl<'a> States<'a> {
         }
     }
 
-    fn take_sightings(&mut self, job: &'a Job, life: &Life<'_>) {
+    fn take_sightings(&mut self, job: &'a Job, life: &SignsOfWork<'_>) {
         for (event, sighting) in job.events.iter().filter_map(|event| Some((event, event.sighting()?))) {
             // A stack that was printed along the way is stale once the job has gone on, and progress once it has broken.
             let is_stale = event.stack.is_some() && event.reporter.is_subject && life.progress.follows(event);

@@ -4,8 +4,8 @@ use ranklens_model::{Basis, Event, Job, Op, ProcessId, Scope, Severity, Source, 
 use rustc_hash::FxHashMap;
 
 use crate::case::{self, Case};
-use crate::causes::Fate;
-use crate::story::Story;
+use crate::causes::Disposition;
+use crate::fault_detail::FaultDetail;
 use crate::verdict::Finding;
 use crate::who::{Who, processes};
 
@@ -83,18 +83,22 @@ pub enum Note<'a> {
     DeadEnd(ProcessId, &'a Event),
 }
 
-pub(crate) fn outcome(case: &Case<'_, '_>, hypotheses: &[(Finding<'_>, Fate)]) -> Outcome {
+pub(crate) fn outcome(case: &Case<'_, '_>, hypotheses: &[(Finding<'_>, Disposition)]) -> Outcome {
     let job = case.job;
     let roots = || {
-        hypotheses.iter().enumerate().filter(|(_, (_, fate))| *fate == Fate::Root).map(|(index, (one, _))| (index, one))
+        hypotheses
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, disposition))| *disposition == Disposition::Root)
+            .map(|(index, (one, _))| (index, one))
     };
     let tracks = || job.processes.iter().flat_map(|process| &process.tracks);
     let is_whole = job.processes.len() as u32 >= job.world_size.unwrap_or(0) && !tracks().any(|track| track.gaps.tail);
     match roots().find(|(_, one)| one.kind.is_some()).or(roots().next()) {
-        _ if case.is_text_doubtful() && !roots().all(|(_, one)| one.story.is_stated_failure()) => Outcome::Doubtful,
+        _ if case.is_text_doubtful() && !roots().all(|(_, one)| one.detail.is_stated_failure()) => Outcome::Doubtful,
         None if case.is_text_doubtful() => Outcome::Doubtful,
         Some((_, one)) if one.kind.is_some() => Outcome::Fault,
-        Some((index, Finding { story: Story::Well(_), .. })) => Outcome::Well(index),
+        Some((index, Finding { detail: FaultDetail::Well(_), .. })) => Outcome::Well(index),
         Some((index, _)) => Outcome::Unexplained(index),
         None if case::are_logs_garbled(job) => Outcome::Garbled,
         None if case.states.has_failed => Outcome::Failed,

@@ -6,13 +6,13 @@ use ranklens_model::{Event, Job};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::case::{self, Case};
-use crate::causes::{self, Fate};
+use crate::causes::{self, Disposition};
 use crate::course::{self, Moment, StackGroup, Stall};
+use crate::fault_detail::{Citation, FaultDetail, Party, Role};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::{Confidence, POLICY, Support};
 use crate::states::State;
 use crate::status::{self, Note, Outcome, Status};
-use crate::story::{Exhibit, Party, Role, Story};
 use crate::who::{Who, distinct};
 use crate::{Kind, doubts, rules};
 
@@ -30,7 +30,7 @@ pub struct Verdict<'a> {
     /// What can be said in all.
     pub outcome: Outcome,
     /// Every hypothesis, with what became of it.
-    pub hypotheses: Vec<(Finding<'a>, Fate)>,
+    pub hypotheses: Vec<(Finding<'a>, Disposition)>,
     /// How each process ended.
     pub states: Vec<State<'a>>,
     /// When progress stopped.
@@ -53,7 +53,7 @@ pub struct Finding<'a> {
     /// How much the evidence bears.
     pub confidence: Confidence,
     /// What happened.
-    pub story: Story<'a>,
+    pub detail: FaultDetail<'a>,
     /// Whether it stops the job.
     pub stops_job: bool,
     /// Those to blame; there may be none.
@@ -75,7 +75,7 @@ pub struct Finding<'a> {
     /// Who was doing what.
     pub parties: Vec<Party<'a>>,
     /// The records that show it, the most telling first.
-    pub exhibits: Vec<Exhibit>,
+    pub citations: Vec<Citation>,
 }
 
 impl<'a> Verdict<'a> {
@@ -83,15 +83,19 @@ impl<'a> Verdict<'a> {
         let alignments = case::align(job);
         let case = Case::new(job, &alignments);
         let mut all = rules::propose(&case);
-        let fates = causes::resolve(&mut all);
-        let roots = all.iter().zip(&fates).filter(|(one, fate)| **fate == Fate::Root && one.kind.is_some()).count();
-        let finish = |(mut one, fate): (Hypothesis<'a>, Fate)| {
-            if fate == Fate::Root && roots <= 1 {
+        let dispositions = causes::resolve(&mut all);
+        let roots = all
+            .iter()
+            .zip(&dispositions)
+            .filter(|(one, disposition)| **disposition == Disposition::Root && one.kind.is_some())
+            .count();
+        let finish = |(mut one, disposition): (Hypothesis<'a>, Disposition)| {
+            if disposition == Disposition::Root && roots <= 1 {
                 add_victims(&case, &mut one);
             }
-            (Finding::new(&case, one), fate)
+            (Finding::new(&case, one), disposition)
         };
-        let hypotheses: Vec<_> = all.into_iter().zip(fates).map(finish).collect();
+        let hypotheses: Vec<_> = all.into_iter().zip(dispositions).map(finish).collect();
         let outcome = status::outcome(&case, &hypotheses);
         Self {
             job,
@@ -110,7 +114,8 @@ impl<'a> Verdict<'a> {
 
     /// The root causes, the likeliest first. There are none unless the status is a fault.
     pub fn findings(&self) -> Vec<&Finding<'a>> {
-        let roots = self.hypotheses.iter().filter(|(one, fate)| *fate == Fate::Root && one.kind.is_some());
+        let roots =
+            self.hypotheses.iter().filter(|(one, disposition)| *disposition == Disposition::Root && one.kind.is_some());
         let mut findings: Vec<_> = roots.map(|(one, _)| one).collect();
         findings.retain(|_| self.outcome == Outcome::Fault);
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.confidence));
@@ -133,7 +138,7 @@ fn add_victims<'a>(case: &Case<'a, '_>, one: &mut Hypothesis<'a>) {
         let place = *places.entry(key).or_insert(one.parties.len());
         if place == one.parties.len() {
             one.parties.push(Party::saying(Role::Waiting, Vec::new(), event));
-            one.exhibits.push(event.into());
+            one.citations.push(event.into());
         }
         one.parties[place].members.push(Who::Process(process));
     }
@@ -144,11 +149,11 @@ impl<'a> Finding<'a> {
     fn new(case: &Case<'a, '_>, mut one: Hypothesis<'a>) -> Self {
         let job = case.job;
         // Broken lines still show what failed, but not whose words those are.
-        if case.is_text_doubtful() && one.story.is_stated_failure() {
-            let nameless = Hypothesis::new(one.kind, one.depth, Support::Circumstantial, one.story);
-            one = Hypothesis { rule: one.rule, count: one.count, exhibits: one.exhibits, ..nameless };
+        if case.is_text_doubtful() && one.detail.is_stated_failure() {
+            let nameless = Hypothesis::new(one.kind, one.depth, Support::Circumstantial, one.detail);
+            one = Hypothesis { rule: one.rule, count: one.count, citations: one.citations, ..nameless };
         }
-        let is_absence = matches!(one.story, Story::Absent(_)) && one.depth <= Depth::Absence;
+        let is_absence = matches!(one.detail, FaultDetail::Absent(_)) && one.depth <= Depth::Absence;
         let sighting = one.culprits.first().and_then(|who| case.sighting(*who));
         if doubts::may_be_innocent(case, &one) {
             one.support = Support::Circumstantial;
@@ -169,14 +174,14 @@ impl<'a> Finding<'a> {
             pods.find_map(|names| names.node.clone()).unwrap_or(host.clone())
         };
         let mut seen = FxHashSet::default();
-        one.exhibits.retain(|exhibit| seen.insert((exhibit.evidence.clone(), exhibit.who)));
-        one.exhibits.truncate(POLICY.most_evidence);
+        one.citations.retain(|citation| seen.insert((citation.evidence.clone(), citation.who)));
+        one.citations.truncate(POLICY.most_evidence);
         one.waiting.retain(|who| one.affected.binary_search(who).is_err());
         Self {
             rule: one.rule,
             kind: one.kind,
             confidence: one.support.confidence(),
-            story: one.story,
+            detail: one.detail,
             stops_job: one.stops_job,
             count: one.count,
             is_widespread: one.is_widespread,
@@ -187,7 +192,7 @@ impl<'a> Finding<'a> {
             culprits: one.culprits,
             affected: one.affected,
             parties: one.parties,
-            exhibits: one.exhibits,
+            citations: one.citations,
         }
     }
 }

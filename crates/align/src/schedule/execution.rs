@@ -6,7 +6,7 @@ use ranklens_model::{Job, Op, Source, State, Track};
 use rustc_hash::FxHashSet;
 
 use super::operations::{Operations, SkipReason, track};
-use super::{Faulty, ScheduledRank, Step};
+use super::parts::{Faulty, ScheduledRank, Step};
 
 pub(super) struct Execution {
     /// Indices into the list of operations, as they finish.

@@ -6,8 +6,13 @@ use ranklens_model::{
     Collective, CommunicatorId, Count, DataType, Job, Op, ReduceOp, Reduction, Signature, Source, Track,
 };
 
-use super::{Arguments, Faulty, Operation, Participant, ScheduledRank, Skip};
-use crate::{Alignment, Cell, Lane, LaneKind, summary};
+use super::parts::{Arguments, Faulty, Operation, Participant, ScheduledRank, Skip};
+use crate::alignment::Alignment;
+use crate::lane::{Cell, Lane, LaneKind};
+use crate::summary;
+
+pub(super) const WITHOUT_UNSEEN_MEMBERS: &str =
+    "Some communicators have members that left no record; their collectives run among the rest.";
 
 /// The most skips that are described. The rest are only counted.
 const MOST_DESCRIBED: usize = 10_000;
@@ -47,7 +52,7 @@ pub(super) struct Candidate {
     /// Set where it is left out.
     pub(super) skip_reason: Option<SkipReason>,
     /// Its lane and row.
-    spot: Option<(u32, u32)>,
+    cell_index: Option<(u32, u32)>,
 }
 
 pub(super) struct Operations {
@@ -137,7 +142,7 @@ impl Operations {
         communicator: CommunicatorId,
         participants: impl Iterator<Item = Participant>,
         skip_reason: Option<SkipReason>,
-        spot: Option<(u32, u32)>,
+        cell_index: Option<(u32, u32)>,
     ) {
         let first_participant = self.participants.len();
         self.participants.extend(participants);
@@ -182,7 +187,7 @@ impl Operations {
         });
         let operation =
             Operation { communicator, arguments, group: None, is_faulty: false, first_participant, participant_count };
-        self.list.push(Candidate { operation, skip_reason, spot });
+        self.list.push(Candidate { operation, skip_reason, cell_index });
     }
 
     /// Operations are in one group if any rank issued them together. It goes by the lowest index among them.
@@ -231,7 +236,7 @@ impl Operations {
 
     pub(super) fn assumptions(&self) -> impl Iterator<Item = String> {
         let sentence = |assumption: &Assumption| match assumption {
-            Assumption::UnseenMembers => super::Schedule::WITHOUT_UNSEEN_MEMBERS,
+            Assumption::UnseenMembers => WITHOUT_UNSEEN_MEMBERS,
             Assumption::Root => "Where the root is not recorded, it is the first member.",
             Assumption::Reduction => "Where the reduction is not recorded or is user-made, it is the sum.",
             Assumption::UnevenBlocks => "Where the ranks' blocks differ in size, all take the largest.",
@@ -248,10 +253,12 @@ impl Operations {
             self.list.iter().filter_map(|candidate| Some((candidate.skip_reason?, candidate))).collect();
         skipped.sort_by_key(|(skip_reason, _)| *skip_reason);
         let (mut skips, mut last_lane): (Vec<Skip>, _) = (Vec::new(), None);
-        for &(skip_reason, Candidate { operation, spot, .. }) in &skipped {
-            let row = spot.map(|(lane, row)| (&alignment.lanes[lane as usize], row as usize));
-            let (reason, lane) =
-                (reason(job, skip_reason, row), Some((operation.communicator, spot.map(|spot| spot.0))));
+        for &(skip_reason, Candidate { operation, cell_index, .. }) in &skipped {
+            let row = cell_index.map(|(lane, row)| (&alignment.lanes[lane as usize], row as usize));
+            let (reason, lane) = (
+                reason(job, skip_reason, row),
+                Some((operation.communicator, cell_index.map(|cell_index| cell_index.0))),
+            );
             if let Some(last) = skips.last_mut().filter(|last| last_lane == lane && last.reason == reason) {
                 last.operations += 1;
                 continue;

@@ -13,12 +13,12 @@ const MOST_CHILDREN: usize = 8;
 
 /// Processor time, and input and output, against their thresholds.
 #[derive(Clone, Copy)]
-struct Effort {
+struct Usage {
     cpu: Meter,
     bytes: Meter,
 }
 
-impl Effort {
+impl Usage {
     fn new(burst_s: f64) -> Self {
         Self { cpu: Meter::new(WORKING_CORES, burst_s), bytes: Meter::new(WORKING_BYTES_PER_S, burst_s) }
     }
@@ -33,8 +33,8 @@ pub(crate) struct Observer {
     began: f64,
     own_cpu: Meter,
     /// The input and output of the rank, and all effort of what is below it.
-    rest: Effort,
-    children: Vec<(Stat, Effort, Activity)>,
+    rest: Usage,
+    children: Vec<(Stat, Usage, Activity)>,
     /// The main thread's state at the last two samples, the later one last.
     states: [char; 2],
     computed_at: Option<f64>,
@@ -56,7 +56,7 @@ impl Observer {
             pid,
             began: now,
             own_cpu: Meter::new(WORKING_CORES, burst_s),
-            rest: Effort::new(burst_s),
+            rest: Usage::new(burst_s),
             children: Vec::new(),
             states: ['S'; 2],
             computed_at: None,
@@ -77,13 +77,13 @@ impl Observer {
         if self.own_cpu.shows_work(now, stat.cpu_s - shim_s) || self.states == ['R'; 2] {
             self.computed_at = Some(now);
         }
-        let known: HashMap<i32, Effort> =
+        let known: HashMap<i32, Usage> =
             self.children.drain(..).map(|(child, effort, _)| (child.pid, effort)).collect();
         let (mut cpu_s, mut bytes) = (stat.reaped_cpu_s, procfs::bytes_moved(self.pid));
         for child in table.below(self.pid) {
             let (its_cpu_s, its_bytes) = (child.cpu_s + child.reaped_cpu_s, procfs::bytes_moved(child.pid));
             (cpu_s, bytes) = (cpu_s + its_cpu_s, bytes + its_bytes);
-            let mut effort = known.get(&child.pid).copied().unwrap_or(Effort::new(0.0));
+            let mut effort = known.get(&child.pid).copied().unwrap_or(Usage::new(0.0));
             let activity = match effort.shows_work(now, its_cpu_s, its_bytes) {
                 _ if child.state == 'T' => Activity::Stopped,
                 true => Activity::Working,

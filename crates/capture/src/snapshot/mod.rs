@@ -45,15 +45,15 @@ pub fn snapshot(pid: Option<i32>, folder: &Path) -> Result<(PathBuf, Vec<String>
     let ranks = find::ranks(&candidates, &parents)?;
 
     let mut warnings = Vec::new();
-    let sights = observe_all(&ranks.processes, began);
-    if let Some(reason) = sights.iter().find_map(|sight| sight.unreadable.as_ref()) {
+    let observations = observe_all(&ranks.processes, began);
+    if let Some(reason) = observations.iter().find_map(|observation| observation.unreadable.as_ref()) {
         warnings.push(format!("stacks cannot be read, so little more than a stopped rank can be named: {reason}"));
     }
     if ranks.is_by_start {
         warnings
             .push("no launcher has numbered the ranks, so they are numbered in the order in which they started".into());
     }
-    let mut look = Look::now(sights.into_iter().map(|sight| sight.process).collect());
+    let mut look = Look::now(observations.into_iter().map(|observation| observation.process).collect());
     (look.world_size, look.backend) = (ranks.world_size, ranks.backend);
     for process in &mut look.processes {
         process.spins &= ranks.backend == Some(Backend::Nccl);
@@ -73,18 +73,18 @@ fn is_users(stat: &Stat) -> bool {
 }
 
 #[derive(Default)]
-struct Sight {
+struct Observation {
     process: look::Process,
     unreadable: Option<Unreadable>,
 }
 
 /// Watches all ranks at the same time. Each thread keeps its result up to date, so one that is late still leaves one.
-fn observe_all(ranks: &[(u32, Stat)], began: Instant) -> Vec<Sight> {
+fn observe_all(ranks: &[(u32, Stat)], began: Instant) -> Vec<Observation> {
     let start = |&(rank, stat): &(u32, Stat)| {
-        let sight = Arc::new(Mutex::new(Sight::default()));
-        let shared = Arc::clone(&sight);
-        let keep = move |sight| *shared.lock().unwrap_or_else(PoisonError::into_inner) = sight;
-        (rank, stat.pid, sight, thread::Builder::new().spawn(move || observe(stat, began, keep)).ok())
+        let observation = Arc::new(Mutex::new(Observation::default()));
+        let shared = Arc::clone(&observation);
+        let keep = move |observation| *shared.lock().unwrap_or_else(PoisonError::into_inner) = observation;
+        (rank, stat.pid, observation, thread::Builder::new().spawn(move || observe(stat, began, keep)).ok())
     };
     let observers: Vec<_> = ranks.iter().map(start).collect();
     while began.elapsed() < DEADLINE
@@ -92,15 +92,15 @@ fn observe_all(ranks: &[(u32, Stat)], began: Instant) -> Vec<Sight> {
     {
         thread::sleep(BETWEEN_STACKS);
     }
-    let result = |(rank, pid, sight, _): (u32, i32, Arc<Mutex<Sight>>, _)| {
-        let mut sight = std::mem::take(&mut *sight.lock().unwrap_or_else(PoisonError::into_inner));
-        (sight.process.rank, sight.process.pid) = (rank, pid);
-        sight
+    let result = |(rank, pid, observation, _): (u32, i32, Arc<Mutex<Observation>>, _)| {
+        let mut observation = std::mem::take(&mut *observation.lock().unwrap_or_else(PoisonError::into_inner));
+        (observation.process.rank, observation.process.pid) = (rank, pid);
+        observation
     };
     observers.into_iter().map(result).collect()
 }
 
-fn observe(first: Stat, began: Instant, keep: impl Fn(Sight)) {
+fn observe(first: Stat, began: Instant, keep: impl Fn(Observation)) {
     let pid = first.pid;
     let now = || began.elapsed().as_secs_f64();
     let mut observer = Observer::new(pid, now(), BURST_S);
@@ -119,7 +119,7 @@ fn observe(first: Stat, began: Instant, keep: impl Fn(Sight)) {
             continue;
         }
         let Some(stat) = Stat::of(pid).filter(|stat| stat.born == first.born) else {
-            return keep(Sight::default());
+            return keep(Observation::default());
         };
         observer.measure(now(), stat, &Table::read(), None);
         measured_at = Instant::now();
@@ -135,7 +135,7 @@ fn observe(first: Stat, began: Instant, keep: impl Fn(Sight)) {
             }
             process.children =
                 observer.children(with_children && reader.is_ok() && !is_advancing && process.waits.is_none());
-            Sight { process, unreadable: reader.as_ref().err().cloned() }
+            Observation { process, unreadable: reader.as_ref().err().cloned() }
         };
         keep(describe(false));
         if is_advancing || began.elapsed() >= WATCH - BETWEEN_MEASURES / 2 && stacks_read != 1 {

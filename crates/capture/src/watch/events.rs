@@ -7,7 +7,6 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use serde_json::json;
 
 use crate::folder::Folder;
 use crate::job::helper;
@@ -20,13 +19,38 @@ pub(super) const COMMAND_TIME: Duration = Duration::from_secs(30);
 const MOST_QUEUED: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "EventKind"))]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
+    /// Ranks have waited far longer than usual. A checkpoint looks the same.
     Waiting,
+    /// The late rank is stopped, dead, idle, or in a call that cannot match.
     Hang,
+    /// The job advances again.
     Resumed,
+    /// One rank keeps arriving last.
     SlowRank,
+    /// The command has ended on this node.
     Ended,
+}
+
+/// A line of `events.jsonl`.
+#[derive(Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct EventLine<'a, Diagnosis> {
+    /// In Unix seconds.
+    time: f64,
+    event: Kind,
+    /// The ranks that the others wait for, or that are slow; for `ended`, those to blame.
+    ranks: &'a [u32],
+    /// The event in a sentence.
+    message: &'a str,
+    /// Where the event was written.
+    host: &'a str,
+    /// Of `ended`: this node's, as a shell reports it.
+    exit_status: Option<i32>,
+    /// As `diagnose --json` prints it.
+    diagnosis: Option<&'a Diagnosis>,
 }
 
 #[derive(Debug)]
@@ -63,16 +87,16 @@ impl Journal {
     }
 
     pub(super) fn write(&self, folder: &Folder, event: &Event) {
-        let line = json!({
-            "time": look::unix_time(),
-            "event": event.kind,
-            "ranks": event.ranks,
-            "message": event.message,
-            "host": look::host(),
-            "exit_status": event.exit_status,
-            "diagnosis": event.verdict.as_ref().map(|verdict| &verdict.json),
-        });
-        let line = format!("{line}\n");
+        let line = EventLine {
+            time: look::unix_time(),
+            event: event.kind,
+            ranks: &event.ranks,
+            message: &event.message,
+            host: &look::host(),
+            exit_status: event.exit_status,
+            diagnosis: event.verdict.as_ref().map(|verdict| &verdict.json),
+        };
+        let line = format!("{}\n", serde_json::json!(line));
         // The command comes first, as a pager matters most when the folder is in trouble.
         if self.command.as_ref().is_some_and(|(queue, _)| queue.try_send(line.clone()).is_err()) {
             say("the command of --on-event is too far behind, so it misses an event.");

@@ -1,9 +1,9 @@
-//! When to look and when to speak. It reads no file and no clock, and leaves to an [`Oracle`] who is to blame.
+//! When to look and when to speak. It reads no file and no clock, and leaves to an [`VerdictSource`] who is to blame.
 
 use std::collections::VecDeque;
 
 use super::events::{Event, Kind};
-use super::messages::{Condition, Record, Said, Stall};
+use super::messages::{Announced, Condition, Record, Stall};
 use super::survey::Survey;
 use super::{slow, wording};
 use crate::policy::{DELAY_S, LONG_STALL_S, Limits, SPEAK_AFTER_S, SPEAK_AT_START_AFTER_S, STALL_S, UNUSUAL};
@@ -15,7 +15,7 @@ const REMEMBERED_GAPS: usize = 16;
 const TICKS_TO_RESUME: u64 = 3;
 
 /// Gives verdicts on the evidence in the folder, in its own time.
-pub(super) trait Oracle {
+pub(super) trait VerdictSource {
     /// Starts a diagnosis, in place of any that is under way. The job's output may be large, so it is read on request.
     fn ask(&mut self, with_output: bool);
     fn answer(&mut self) -> Option<Verdict>;
@@ -57,7 +57,7 @@ impl Judge {
         now: f64,
         survey: &Survey,
         record: &mut Record,
-        oracle: &mut dyn Oracle,
+        verdicts: &mut dyn VerdictSource,
     ) -> Vec<Event> {
         if record.stop {
             return Vec::new();
@@ -79,7 +79,7 @@ impl Judge {
         }
         let (Some(case), Some(stall)) = (&mut self.case, &mut record.stall) else { return Vec::new() };
         if case.is_over(survey, stall) {
-            let event = (stall.said != Said::Nothing).then(|| {
+            let event = (stall.said != Announced::Nothing).then(|| {
                 Event::new(
                     Kind::Resumed,
                     stall.ranks.clone(),
@@ -96,7 +96,7 @@ impl Judge {
         case.longest_s = case.longest_s.max(survey.still_s);
         let has_evidence = survey.has_evidence || now - case.moved_at > 2.0 * DELAY_S;
         if has_evidence && survey.still_s >= SPEAK_AFTER_S {
-            case.consult(now, survey, self.limits, oracle);
+            case.consult(now, survey, self.limits, verdicts);
         }
         let Some((asked, verdict)) = &case.answer else { return Vec::new() };
 
@@ -110,8 +110,10 @@ impl Judge {
         let unusual_s =
             (UNUSUAL * record.usual_s).max(if is_starting { SPEAK_AT_START_AFTER_S } else { SPEAK_AFTER_S });
         let (said, kind) = match stall.said {
-            Said::Nothing | Said::Waiting if has_hung => (Said::Hang, Kind::Hang),
-            Said::Nothing if survey.still_s >= unusual_s && survey.anyone_waits() => (Said::Waiting, Kind::Waiting),
+            Announced::Nothing | Announced::Waiting if has_hung => (Announced::Hang, Kind::Hang),
+            Announced::Nothing if survey.still_s >= unusual_s && survey.anyone_waits() => {
+                (Announced::Waiting, Kind::Waiting)
+            }
             _ => return Vec::new(),
         };
         (stall.said, stall.ranks) = (said, waited_for(survey, verdict));
@@ -161,7 +163,7 @@ impl Case {
     }
 
     /// Asks for a verdict if the last one is about another state of affairs.
-    fn consult(&mut self, now: f64, survey: &Survey, limits: Limits, oracle: &mut dyn Oracle) {
+    fn consult(&mut self, now: f64, survey: &Survey, limits: Limits, verdicts: &mut dyn VerdictSource) {
         let is_outdated = self.answer.as_ref().is_none_or(|(asked, verdict)| {
             asked.not_waiting() != survey.not_waiting()
                 || is_hang(survey, verdict, limits) && !is_hang(asked, verdict, limits)
@@ -169,11 +171,11 @@ impl Case {
         if self.question.is_none() && is_outdated && now >= self.ask_at {
             // After a restart the output also holds the failure before it.
             let is_grave = survey.ranks.values().any(|rank| rank.condition != Condition::Active);
-            oracle.ask(is_grave && survey.attempt == 0);
+            verdicts.ask(is_grave && survey.attempt == 0);
             (self.question, self.questions) = (Some((survey.clone(), now)), self.questions + 1);
         }
         if self.question.is_some()
-            && let Some(verdict) = oracle.answer()
+            && let Some(verdict) = verdicts.answer()
             && let Some((asked, asked_at)) = self.question.take()
         {
             // Ranks that keep changing their state must not keep the diagnoser busy.

@@ -7,8 +7,8 @@ use std::fs;
 use std::time::SystemTime;
 
 use super::events::Event;
-use super::judge::{Judge, Oracle, stall_after_s};
-use super::messages::{Beat, Identity, NodeState, Orders, Record};
+use super::judge::{Judge, VerdictSource, stall_after_s};
+use super::messages::{Heartbeat, Identity, NodeState, Orders, Record};
 use super::survey::Peers;
 use crate::folder::Folder;
 use crate::policy::{BEAT_S, BEATS_PER_S, LEASE_S, LONG_STALL_S, Limits, URGENT_BEATS_PER_S, beat_period_s};
@@ -21,7 +21,7 @@ const KEPT_TERMS: u64 = 16;
 
 pub(super) struct Member {
     limits: Limits,
-    beat: Beat,
+    beat: Heartbeat,
     beat_at: f64,
     orders: Orders,
     read_at: f64,
@@ -33,7 +33,7 @@ pub(super) struct Member {
 impl Member {
     /// Joins the job that uses the folder, or starts a new one in it.
     pub(super) fn join(folder: &Folder, identity: Identity, limits: Limits) -> Self {
-        let beat = Beat { identity, serial: 0, has_ended: false, is_still: false, node: NodeState::default() };
+        let beat = Heartbeat { identity, serial: 0, has_ended: false, is_still: false, node: NodeState::default() };
         let orders = folder.load::<Orders>(&folder.private(ORDERS));
         let mut member =
             Self { limits, beat, beat_at: 0.0, orders: Orders::default(), read_at: 0.0, changed_at: 0.0, office: None };
@@ -60,7 +60,7 @@ impl Member {
         }
         if member.is_judge() {
             let is_earlier = |node: &String| {
-                folder.load::<Beat>(&folder.beat_of(node)).is_some_and(|beat| {
+                folder.load::<Heartbeat>(&folder.beat_of(node)).is_some_and(|beat| {
                     let is_gone = beat.has_ended
                         || own.has_outlived(&beat.identity)
                         || age_s(folder.beat_of(node)) > STALE_BEAT_S;
@@ -143,13 +143,19 @@ impl Member {
     }
 
     /// Does the judge's work, if this node is the judge. While `is_muted` it only keeps its office.
-    pub(super) fn judge(&mut self, folder: &Folder, now: f64, oracle: &mut dyn Oracle, is_muted: bool) -> Vec<Event> {
+    pub(super) fn judge(
+        &mut self,
+        folder: &Folder,
+        now: f64,
+        verdicts: &mut dyn VerdictSource,
+        is_muted: bool,
+    ) -> Vec<Event> {
         let is_urgent = self.beat.is_still && self.is_stall_young();
         let Some((judge, peers)) = &mut self.office else { return Vec::new() };
         peers.listen(folder, now, if is_urgent { URGENT_BEATS_PER_S } else { BEATS_PER_S });
         let before = self.orders.record.clone();
         let survey = peers.survey(folder, now, &self.beat, before.stall.as_ref().map(|stall| stall.id));
-        let events = if is_muted { Vec::new() } else { judge.step(now, &survey, &mut self.orders.record, oracle) };
+        let events = if is_muted { Vec::new() } else { judge.step(now, &survey, &mut self.orders.record, verdicts) };
         self.orders.nodes = peers.nodes();
         if self.orders.record != before || now - self.changed_at >= BEAT_S {
             self.write_orders(folder, now);

@@ -37,7 +37,7 @@ impl Identity {
 
 /// A node's heartbeat.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Beat {
+pub(super) struct Heartbeat {
     pub(super) identity: Identity,
     /// Grows with each beat.
     pub(super) serial: u64,
@@ -113,14 +113,14 @@ pub(super) struct Record {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stall {
     pub(super) id: u64,
-    pub(super) said: Said,
+    pub(super) said: Announced,
     /// The ranks that were named.
     pub(super) ranks: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Said {
+pub(super) enum Announced {
     #[default]
     Nothing,
     Waiting,

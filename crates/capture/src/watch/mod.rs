@@ -1,17 +1,17 @@
 //! The watcher's thread: one tick a second while the job runs, and the verdict at its end.
 
-mod events;
+pub(crate) mod events;
 mod evidence;
 mod judge;
 mod member;
 mod messages;
 mod node;
-mod oracle;
 mod rank;
 #[cfg(test)]
 mod simulation;
 mod slow;
 mod survey;
+mod verdicts;
 mod wording;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -27,7 +27,7 @@ use self::evidence::Evidence;
 use self::member::Member;
 use self::messages::{Condition, Identity, NodeState};
 use self::node::Node;
-use self::oracle::Background;
+use self::verdicts::Background;
 use crate::folder::Folder;
 use crate::job::{Ending, Message, environment};
 use crate::look;
@@ -60,7 +60,7 @@ pub(crate) struct Setup {
 }
 
 /// What the supervisor tells the watcher.
-pub(crate) enum News {
+pub(crate) enum JobUpdate {
     /// This signal has asked the job to end.
     Interrupted(i32),
     Ended(Ending),
@@ -73,7 +73,7 @@ pub(crate) enum Progress {
     Stopped,
 }
 
-pub(crate) fn watch(setup: Setup, news: &Receiver<News>) {
+pub(crate) fn watch(setup: Setup, news: &Receiver<JobUpdate>) {
     if panic::catch_unwind(AssertUnwindSafe(|| Watcher::new(setup).run(news))).is_err() {
         say("the watcher has failed. The job goes on unwatched, and its output is still kept.");
     }
@@ -84,7 +84,7 @@ struct Watcher {
     node: Node,
     member: Member,
     evidence: Evidence,
-    oracle: Background,
+    verdicts: Background,
     journal: Journal,
     now: f64,
     /// The last signal that asked the job to end, and its time.
@@ -106,7 +106,7 @@ impl Watcher {
             node: Node::new(setup.listener.take(), setup.limits.hang_after.as_secs_f64()),
             member,
             evidence: Evidence::default(),
-            oracle: Background::new(Arc::clone(&setup.diagnoser), &setup.folder),
+            verdicts: Background::new(Arc::clone(&setup.diagnoser), &setup.folder),
             journal: Journal::new(setup.on_event.take()),
             now: 0.0,
             interruption: None,
@@ -115,12 +115,12 @@ impl Watcher {
         }
     }
 
-    fn run(mut self, news: &Receiver<News>) {
+    fn run(mut self, news: &Receiver<JobUpdate>) {
         let mut ticked_at = Instant::now();
         loop {
             match news.recv_timeout(Duration::from_secs_f64(TICK_S).saturating_sub(ticked_at.elapsed())) {
-                Ok(News::Interrupted(signal)) => self.interruption = Some((signal, self.now)),
-                Ok(News::Ended(ending)) => return self.end(ending),
+                Ok(JobUpdate::Interrupted(signal)) => self.interruption = Some((signal, self.now)),
+                Ok(JobUpdate::Ended(ending)) => return self.end(ending),
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {
                     self.now +=
@@ -148,7 +148,7 @@ impl Watcher {
             self.evidence.update(folder, now, &mut self.node, stall);
         }
         self.member.report(folder, now, NodeState { looked: self.evidence.looked(), ..self.node.state(now) });
-        for event in self.member.judge(folder, now, &mut self.oracle, is_ending) {
+        for event in self.member.judge(folder, now, &mut self.verdicts, is_ending) {
             match &event.verdict {
                 Some(verdict) if event.kind == Kind::Hang && verdict.is_fault => {
                     say(&format!(

@@ -15,7 +15,7 @@ use crate::shim::{Listener, Reporter, Status};
 const RARE_SAMPLES_S: (f64, f64) = (2.0, 10.0);
 
 /// A process that reports and is not a rank, or not yet: a spawned loader worker, or a helper with a group of its own.
-struct Bystander {
+struct HelperProcess {
     reporter: Reporter,
     status: Option<Status>,
 }
@@ -24,7 +24,7 @@ pub(super) struct Node {
     listener: Option<Listener>,
     hang_after_s: f64,
     pub(super) ranks: BTreeMap<u32, Rank>,
-    bystanders: Vec<Bystander>,
+    helper_processes: Vec<HelperProcess>,
     pub(super) attempt: u32,
     moved_at: f64,
     sample_at: f64,
@@ -35,12 +35,12 @@ pub(super) struct Node {
 
 impl Node {
     pub(super) fn new(listener: Option<Listener>, hang_after_s: f64) -> Self {
-        let (ranks, bystanders) = (BTreeMap::new(), Vec::new());
+        let (ranks, helper_processes) = (BTreeMap::new(), Vec::new());
         Self {
             listener,
             hang_after_s,
             ranks,
-            bystanders,
+            helper_processes,
             attempt: 0,
             moved_at: 0.0,
             sample_at: 0.0,
@@ -77,9 +77,9 @@ impl Node {
             .collect();
         let arrivals = renumbered.iter().filter_map(|number| self.ranks.remove(number)).map(|rank| rank.reporter);
         let arrivals = arrivals.chain(self.listener.iter().flat_map(Listener::arrivals));
-        self.bystanders.extend(arrivals.map(|reporter| Bystander { reporter, status: None }));
+        self.helper_processes.extend(arrivals.map(|reporter| HelperProcess { reporter, status: None }));
         let mut has_moved = false;
-        for Bystander { reporter, status: before } in std::mem::take(&mut self.bystanders) {
+        for HelperProcess { reporter, status: before } in std::mem::take(&mut self.helper_processes) {
             let (status, is_closed) = {
                 let inbox = reporter.inbox();
                 (inbox.status.clone(), inbox.is_closed)
@@ -94,7 +94,7 @@ impl Node {
                     has_moved = true;
                 }
                 _ if is_closed => {}
-                _ => self.bystanders.push(Bystander { reporter, status }),
+                _ => self.helper_processes.push(HelperProcess { reporter, status }),
             }
         }
         has_moved

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::events::Kind;
-use super::judge::Oracle;
+use super::judge::VerdictSource;
 use super::member::Member;
 use super::messages::{Condition, Identity, NodeState, RankState};
 use crate::folder::{Folder, OPERATIONS};
@@ -74,7 +74,7 @@ impl Outcome {
 
 struct Fixed(Verdict, usize);
 
-impl Oracle for Fixed {
+impl VerdictSource for Fixed {
     fn ask(&mut self, _: bool) {
         self.1 += 1;
     }
@@ -113,7 +113,7 @@ impl Job {
             (Member::join(&folder, identity.clone(), limits), folder)
         };
         let mut members: Vec<_> = (0..self.nodes).map(join).collect();
-        let mut oracle =
+        let mut verdicts =
             Fixed(Verdict { ranks: self.blamed.clone(), cannot_match: self.cannot_match, ..Verdict::default() }, 0);
         let (mut outcome, mut issued, mut moved_at) = (Outcome::default(), 0, 0);
         for second in 1..=self.seconds {
@@ -128,7 +128,7 @@ impl Job {
                 member.listen(folder, now);
                 let stall = member.record().stall.as_ref().map(|stall| stall.id);
                 member.report(folder, now, self.node(node, issued, still_s, stall));
-                let events = member.judge(folder, now, &mut oracle, false);
+                let events = member.judge(folder, now, &mut verdicts, false);
                 outcome.events.extend(events.into_iter().map(|event| (second, event.kind, event.ranks)));
                 (total, most) = (total + OPERATIONS.get(), most.max(OPERATIONS.get()));
             }
@@ -137,7 +137,7 @@ impl Job {
                 outcome.stopped_at.get_or_insert(second);
             }
         }
-        Outcome { diagnoses: oracle.1, ..outcome }
+        Outcome { diagnoses: verdicts.1, ..outcome }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use super::messages::{Beat, Condition, RankState};
+use super::messages::{Condition, Heartbeat, RankState};
 use crate::folder::Folder;
 use crate::notice::say;
 use crate::policy::{DELAY_S, beat_period_s};
@@ -47,7 +47,7 @@ impl Survey {
 }
 
 struct Peer {
-    beat: Option<Beat>,
+    beat: Option<Heartbeat>,
     /// When its beat was last seen to change, on the judge's clock.
     heard_at: f64,
     is_lost: bool,
@@ -79,8 +79,8 @@ impl Peers {
         let mut lost = Vec::new();
         for (node, peer) in later.into_iter().chain(earlier).take(budget) {
             self.last_read.clone_from(node);
-            let beat: Option<Beat> = folder.load(&folder.beat_of(node));
-            let serial = |beat: &Option<Beat>| beat.as_ref().map(|beat| beat.serial);
+            let beat: Option<Heartbeat> = folder.load(&folder.beat_of(node));
+            let serial = |beat: &Option<Heartbeat>| beat.as_ref().map(|beat| beat.serial);
             if beat.is_some() && serial(&beat) != serial(&peer.beat) {
                 *peer = Peer { beat, heard_at: now, is_lost: false };
             } else if now - peer.heard_at > silence_s && !peer.is_lost && !peer.has_ended() {
@@ -101,12 +101,12 @@ impl Peers {
     }
 
     /// `own` is the judge's heartbeat, and `stall` the stall that is open.
-    pub(super) fn survey(&mut self, folder: &Folder, now: f64, own: &Beat, stall: Option<u64>) -> Survey {
+    pub(super) fn survey(&mut self, folder: &Folder, now: f64, own: &Heartbeat, stall: Option<u64>) -> Survey {
         let mut survey = Survey { own_still_s: own.node.still_s, has_evidence: true, ..Survey::default() };
         let mut still_s = f64::INFINITY;
         let running = self.peers.values().filter(|peer| !peer.is_lost && !peer.has_ended());
         for (beat, heard_at) in running.map(|peer| (peer.beat.as_ref(), peer.heard_at)).chain([(Some(own), now)]) {
-            let Some(Beat { node, is_still, .. }) = beat else {
+            let Some(Heartbeat { node, is_still, .. }) = beat else {
                 still_s = 0.0;
                 continue;
             };

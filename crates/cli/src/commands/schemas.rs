@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::{env, fs};
 
+use ranklens_capture::EventLine;
+use ranklens_render::diagnosis::Diagnosis;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
@@ -12,17 +14,25 @@ use crate::console::Versioned;
 
 /// The name and the text of the file for a command that prints a `T`.
 fn schema<T: JsonSchema + 'static>(command: &str) -> (String, String) {
-    let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
-    let mut schema = generator.into_root_schema_for::<Versioned<'static, T>>();
-    schema.insert("title".to_owned(), format!("ranklens {command} --json").into());
     let words: Vec<&str> = command.split(' ').map(|word| word.trim_start_matches('-')).collect();
-    (words.join("-") + ".json", serde_json::to_string_pretty(&schema).unwrap() + "\n")
+    (words.join("-") + ".json", text::<Versioned<'static, T>>(format!("ranklens {command} --json")))
+}
+
+fn text<T: JsonSchema>(title: String) -> String {
+    let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let mut schema = generator.into_root_schema_for::<T>();
+    schema.insert("title".to_owned(), title.into());
+    serde_json::to_string_pretty(&schema).unwrap() + "\n"
 }
 
 #[test]
 fn the_schemas_are_current() {
     let wanted = BTreeMap::from([
-        schema::<ranklens_render::diagnosis::Diagnosis>("diagnose"),
+        schema::<Diagnosis>("diagnose"),
+        (
+            "events.json".to_owned(),
+            text::<EventLine<'_, Versioned<'_, Diagnosis>>>("A line of events.jsonl".to_owned()),
+        ),
         schema::<ranklens_align::summary::Summary>("summary"),
         schema::<ranklens_diagnose::startup::Startup>("startup"),
         schema::<ranklens_profile::Profile>("profile"),

@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 
 use super::graph::{CallState, Graph};
 use super::history;
+use crate::fault_detail::TieBreak;
 use crate::states::States;
-use crate::story::TieBreak;
 
 /// The most cycles that are kept.
 const MOST_CYCLES: usize = 4;

@@ -5,10 +5,10 @@ use ranklens_model::{Job, ProcessId, Source, State};
 use rustc_hash::FxHashMap;
 
 use super::history;
-use super::lone::{self, Lone};
-use super::odd_one::{self, Judgement, sides_by_site};
+use super::odd_one::{self, Disagreement, sides_by_site};
+use super::unmatched::{self, UnmatchedCall};
+use crate::fault_detail::Deviation;
 use crate::states::States;
-use crate::story::Deviation;
 
 /// How many rows before a fault are searched for a skip that only the call sites show.
 const SITE_LOOKBACK: usize = 256;
@@ -27,9 +27,9 @@ pub(crate) struct Divergence {
 
 pub(crate) enum Detail {
     /// The parties' calls can be compared.
-    Sides(Judgement),
+    Sides(Disagreement),
     /// Only one party left a record.
-    Lone(Lone),
+    UnmatchedCall(UnmatchedCall),
 }
 
 /// The divergences that no other explains, and whether there are further ones that lost records could have caused.
@@ -49,30 +49,33 @@ pub(super) fn find(job: &Job, states: &States<'_>, alignment: &Alignment) -> (Ve
     let mut tainted: FxHashMap<ProcessId, usize> = FxHashMap::default();
     for (index, row) in starts.into_iter().take(MOST_JUDGED) {
         let lane = &alignment.lanes[index];
-        let judgement = odd_one::judge(job, alignment, lane, row);
+        let disagreement = odd_one::judge(job, alignment, lane, row);
         let hangs = hangs(job, lane, row);
-        if alignment.source == Source::Log && states.complaints.is_empty() && looks_lost(lane, row, &judgement, hangs) {
+        if alignment.source == Source::Log
+            && states.complaints.is_empty()
+            && looks_lost(lane, row, &disagreement, hangs)
+        {
             continue;
         }
-        let suspects = judgement.odd.as_ref().unwrap_or(&judgement.parties);
+        let suspects = disagreement.odd.as_ref().unwrap_or(&disagreement.parties);
         let follows_earlier =
             suspects.iter().any(|(process, call)| tainted.get(process).is_some_and(|earlier| earlier <= call));
-        for (process, call) in if hangs { &judgement.parties } else { suspects } {
+        for (process, call) in if hangs { &disagreement.parties } else { suspects } {
             tainted.entry(*process).or_insert(*call);
         }
         if !follows_earlier {
-            found.push(Divergence { lane: index, row, hangs, detail: Detail::Sides(judgement) });
+            found.push(Divergence { lane: index, row, hangs, detail: Detail::Sides(disagreement) });
         }
         has_doubts = false;
     }
     if found.is_empty() {
-        let divergence = |(lane, lone): (usize, Lone)| Divergence {
+        let divergence = |(lane, unmatched): (usize, UnmatchedCall)| Divergence {
             lane,
             row: alignment.lanes[lane].rows - 1,
             hangs: true,
-            detail: Detail::Lone(lone),
+            detail: Detail::UnmatchedCall(unmatched),
         };
-        found.extend(lone::find(job, states, alignment).map(divergence));
+        found.extend(unmatched::find(job, states, alignment).map(divergence));
     }
     (found, has_doubts)
 }
@@ -121,8 +124,8 @@ fn hangs(job: &Job, lane: &Lane, row: usize) -> bool {
 }
 
 /// A call that is missing from a log which then goes on as if nothing had happened was lost, not skipped.
-fn looks_lost(lane: &Lane, row: usize, judgement: &Judgement, hangs: bool) -> bool {
-    let is_absence = judgement.deviation != Deviation::WrongCall;
+fn looks_lost(lane: &Lane, row: usize, disagreement: &Disagreement, hangs: bool) -> bool {
+    let is_absence = disagreement.deviation != Deviation::WrongCall;
     let is_one_of_many = lane.faults.iter().any(|fault| fault.is_doubtful && fault.row > row) && !hangs;
-    is_one_of_many || (is_absence && !hangs && !judgement.is_counted)
+    is_one_of_many || (is_absence && !hangs && !disagreement.is_counted)
 }

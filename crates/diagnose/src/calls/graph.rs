@@ -132,7 +132,7 @@ impl<'a> Graph<'a> {
             return self
                 .alignment
                 .locate(self.job, process, call)
-                .map(|spot| Operation::Call { lane: spot.lane, row: spot.row });
+                .map(|cell_index| Operation::Call { lane: cell_index.lane, row: cell_index.row });
         }
         let unfinished =
             self.track(process)?.handles.iter().find(|handle| !handle.ready && handle.started.is_some())?;
@@ -147,12 +147,12 @@ impl<'a> Graph<'a> {
         else {
             return CallState::Idle;
         };
-        let Some(spot) = self.alignment.locate(self.job, process, last) else { return CallState::Unsure };
-        let lane = &self.alignment.lanes[spot.lane];
-        let may_be_unfinished = *verdicts.entry((spot.lane, spot.row)).or_insert_with(|| {
+        let Some(cell_index) = self.alignment.locate(self.job, process, last) else { return CallState::Unsure };
+        let lane = &self.alignment.lanes[cell_index.lane];
+        let may_be_unfinished = *verdicts.entry((cell_index.lane, cell_index.row)).or_insert_with(|| {
             let is_open = lane.unseen > 0 || self.job.communicators[lane.communicator].size.is_none();
-            let has_unknown_member = is_open || lane.row(spot.row).any(|(_, cell)| cell == Cell::Unknown);
-            lane.is_doubtful || (has_unknown_member && self.nobody_went_beyond(lane, spot.row))
+            let has_unknown_member = is_open || lane.row(cell_index.row).any(|(_, cell)| cell == Cell::Unknown);
+            lane.is_doubtful || (has_unknown_member && self.nobody_went_beyond(lane, cell_index.row))
         });
         if may_be_unfinished { CallState::Unsure } else { CallState::Idle }
     }

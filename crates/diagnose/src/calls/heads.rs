@@ -59,7 +59,7 @@ pub(super) fn in_order(job: &Job, alignment: &Alignment, plain: &[Option<usize>]
     for &(process, call) in departures.iter().filter(|_| departures.len() <= MOST_DEPARTED) {
         let mut supposed = heads.clone();
         for call in (call..).take(LONGEST_DETOUR).take_while(|call| heads[process].is_none_or(|head| *call < head)) {
-            let Some(spot) = job.processes[process]
+            let Some(cell_index) = job.processes[process]
                 .track(alignment.source)
                 .filter(|track| call < track.calls.len())
                 .and_then(|_| alignment.locate(job, process, call))
@@ -72,7 +72,7 @@ pub(super) fn in_order(job: &Job, alignment: &Alignment, plain: &[Option<usize>]
                 followed[member.process]
                     .is_some_and(|head| head < own && heads[member.process].is_none_or(|plain| head < plain))
             };
-            if alignment.lanes[spot.lane].calls(spot.row).any(is_held_up) {
+            if alignment.lanes[cell_index.lane].calls(cell_index.row).any(is_held_up) {
                 heads = followed;
                 break;
             }
@@ -94,13 +94,13 @@ fn follow_queues(job: &Job, alignment: &Alignment, mut heads: Vec<Option<usize>>
         let first_behind = head + 1 + track.calls[head + 1..].iter().take_while(|call| call.grouped).count();
         let end = followed[process].min(track.calls.len()).min(first_behind + DEEPEST_QUEUE);
         followed[process] = first_behind;
-        for spot in (first_behind..end).filter_map(|call| alignment.locate(job, process, call)) {
-            let lane = &alignment.lanes[spot.lane];
-            if spot.row >= held_from[spot.lane] || lane.is_doubtful {
+        for cell_index in (first_behind..end).filter_map(|call| alignment.locate(job, process, call)) {
+            let lane = &alignment.lanes[cell_index.lane];
+            if cell_index.row >= held_from[cell_index.lane] || lane.is_doubtful {
                 continue;
             }
-            held_from[spot.lane] = spot.row;
-            for (member, call) in lane.calls(spot.row) {
+            held_from[cell_index.lane] = cell_index.row;
+            for (member, call) in lane.calls(cell_index.row) {
                 if heads[member.process].is_none_or(|head| call < head) {
                     heads[member.process] = Some(call);
                     pending.push(member.process);

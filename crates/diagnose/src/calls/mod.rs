@@ -6,10 +6,10 @@ mod divergence;
 mod graph;
 mod heads;
 pub(crate) mod history;
-mod lone;
 mod odd_one;
 mod parties;
 mod roots;
+mod unmatched;
 
 use ranklens_align::Alignment;
 use ranklens_model::{Job, Source};
@@ -17,10 +17,10 @@ use ranklens_model::{Job, Source};
 pub(crate) use self::cycles::Cycle;
 pub(crate) use self::divergence::{Detail, Divergence};
 pub(crate) use self::graph::{CallState, Graph, Operation, Wait};
-pub(crate) use self::lone::Lone;
-pub(crate) use self::odd_one::Judgement;
+pub(crate) use self::odd_one::Disagreement;
 use self::roots::Roots;
 pub(crate) use self::roots::{is_due, message_call};
+pub(crate) use self::unmatched::UnmatchedCall;
 use crate::states::States;
 
 pub(crate) struct Calls<'c> {

@@ -5,12 +5,12 @@ use ranklens_model::{Job, Numbering, ProcessId, Track};
 use rustc_hash::FxHashMap;
 
 use super::history::{self, Habit};
-use crate::story::{Deviation, TieBreak};
+use crate::fault_detail::{Deviation, TieBreak};
 
 /// The most other groups of the kind that are asked.
 const MOST_OTHER_GROUPS: usize = 64;
 
-pub(crate) struct Judgement {
+pub(crate) struct Disagreement {
     /// The calls of the row and, for those who skipped it, their next; the odd side last.
     pub(crate) sides: Vec<Side>,
     /// Each party's process and call.
@@ -27,7 +27,7 @@ fn first_call<'a>(job: &'a Job, lane: &Lane, side: &Side) -> (&'a Track, usize) 
     (job.track(&lane.columns[side.calls[0].0].member), side.calls[0].1)
 }
 
-pub(super) fn judge(job: &Job, alignment: &Alignment, lane: &Lane, row: usize) -> Judgement {
+pub(super) fn judge(job: &Job, alignment: &Alignment, lane: &Lane, row: usize) -> Disagreement {
     let mut sides = if lane.fault(row).is_some() { lane.sides(job, row) } else { sides_by_site(job, lane, row) };
     let is_gap = lane.fault(row).is_some_and(|fault| fault.kind == FaultKind::Skip);
     if is_gap {
@@ -53,7 +53,7 @@ pub(super) fn judge(job: &Job, alignment: &Alignment, lane: &Lane, row: usize) -
         sides.iter().map(|side| first_call(job, lane, side)).map(|(track, call)| track.calls[call].number).collect();
     let is_counted = first_call(job, lane, &sides[0]).0.numbering == Numbering::Launches
         && numbers.iter().all(|number| *number == numbers[0] && *number > 0);
-    Judgement {
+    Disagreement {
         parties: parties(&sides),
         odd: right.map(|_| parties(&sides[1..])),
         sides,

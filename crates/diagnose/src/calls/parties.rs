@@ -4,10 +4,10 @@ use ranklens_model::{CommunicatorId, Evidence, Numbering, ProcessId, Site, Sourc
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::{CallState, Graph, Operation};
+use crate::fault_detail::{CallName, Citation, Doing, Party, Role};
 use crate::hypothesis::Hypothesis;
 use crate::policy::POLICY;
 use crate::states::States;
-use crate::story::{CallName, Doing, Exhibit, Party, Role};
 use crate::who::{Who, distinct, processes};
 
 /// How many of the first parties are put in the order of their waits.
@@ -35,30 +35,30 @@ impl Graph<'_> {
         let track = self.track(process)?;
         let op = track.signature(call).op;
         let is_numbered_apart = op.is_point_to_point() && track.numbering == Numbering::Sequence;
-        let spot = if is_numbered_apart { None } else { self.alignment.locate(self.job, process, call) };
-        let number = spot.map(|spot| self.alignment.lanes[spot.lane].number(spot.row));
+        let cell_index = if is_numbered_apart { None } else { self.alignment.locate(self.job, process, call) };
+        let number = cell_index.map(|cell_index| self.alignment.lanes[cell_index.lane].number(cell_index.row));
         Some(CallName { op, number, communicator: track.handle(call).communicator })
     }
 
     /// The record of a call. One that a message quotes is shown as that message.
-    pub(crate) fn exhibit(
+    pub(crate) fn citation(
         &self,
         states: &States<'_>,
         process: ProcessId,
         call: usize,
         remark: &str,
-    ) -> Option<Exhibit> {
+    ) -> Option<Citation> {
         let (track, who) = (self.track(process)?, Some(Who::Process(process)));
         let evidence = track.evidence(call, &format!("{}{remark}", track.signature(call)));
         let is_quoting = |message: &&Evidence| {
             track.source == Source::Message && (&message.file, message.line) == (&evidence.file, evidence.line)
         };
         let message = states.complaint(process).map(|event| &event.evidence).filter(is_quoting);
-        Some(Exhibit { evidence: message.cloned().unwrap_or(evidence), who })
+        Some(Citation { evidence: message.cloned().unwrap_or(evidence), who })
     }
 
     /// The record of what a process was last doing.
-    pub(crate) fn last_exhibit(&self, states: &States<'_>, process: ProcessId) -> Option<Exhibit> {
+    pub(crate) fn last_exhibit(&self, states: &States<'_>, process: ProcessId) -> Option<Citation> {
         let track = self.track(process)?;
         let evidence = match self.call_states[process] {
             CallState::Waiting(wait, None) => {
@@ -66,10 +66,10 @@ impl Graph<'_> {
                 track.handles.iter().find(|handle| handle.communicator == communicator)?.started.clone()?
             }
             CallState::Waiting(_, Some(call)) | CallState::Stuck(call) => {
-                return self.exhibit(states, process, call, ", unfinished");
+                return self.citation(states, process, call, ", unfinished");
             }
             _ if !track.calls.is_empty() => {
-                return self.exhibit(states, process, track.calls.len() - 1, ", its last call");
+                return self.citation(states, process, track.calls.len() - 1, ", its last call");
             }
             _ => match (&self.job.processes[process].first_record, states.last_counters(self.job, process)) {
                 (_, Some(counters)) if track.source == Source::Message => counters.evidence.clone(),
@@ -77,7 +77,7 @@ impl Graph<'_> {
                 (None, _) => Evidence::in_file(track.file(0), "no call is pending"),
             },
         };
-        Some(Exhibit { evidence, who: Some(Who::Process(process)) })
+        Some(Citation { evidence, who: Some(Who::Process(process)) })
     }
 
     /// Adds the waiters of `waits` to a hypothesis: as victims, as parties, and with their records as evidence.
@@ -114,7 +114,7 @@ impl Graph<'_> {
             );
         }
         put_nearest_first(&mut folds, culprits);
-        hypothesis.exhibits.extend(
+        hypothesis.citations.extend(
             folds.iter().take(POLICY.most_evidence).filter_map(|fold| self.last_exhibit(states, fold.waiters[0])),
         );
         hypothesis.parties.extend(folds.into_iter().map(|fold| {
@@ -145,7 +145,7 @@ impl Graph<'_> {
                     Doing::LastIssued(call),
                     track.site(last),
                 ));
-                hypothesis.exhibits.extend(self.last_exhibit(states, process));
+                hypothesis.citations.extend(self.last_exhibit(states, process));
             }
             hypothesis.parties[place].members.push(Who::Process(process));
             hypothesis.waiting.push(Who::Process(process));

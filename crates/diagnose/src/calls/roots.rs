@@ -53,8 +53,9 @@ fn was_waiting_unseen(states: &States<'_>, graph: &Graph<'_>, process: ProcessId
     };
     let may_have_failed_in_last_call = || {
         let last = track.calls.len().checked_sub(1).filter(|last| track.calls[*last].state != State::Completed);
-        let spot = last.and_then(|last| graph.alignment.locate(graph.job, process, last));
-        spot.map(|spot| (&graph.alignment.lanes[spot.lane], spot.row))
+        let cell_index = last.and_then(|last| graph.alignment.locate(graph.job, process, last));
+        cell_index
+            .map(|cell_index| (&graph.alignment.lanes[cell_index.lane], cell_index.row))
             .is_some_and(|(lane, row)| lane.columns.len() + lane.unseen > 1 && graph.nobody_went_beyond(lane, row))
     };
     !complaint.is_lost_peer()
@@ -108,10 +109,10 @@ pub(crate) fn is_due(graph: &Graph<'_>, root: ProcessId, verdicts: &mut FxHashMa
         return true;
     };
     let is_idle = |column: &Column| graph.call_states[column.member.process] == CallState::Idle;
-    let stopped_together = graph.alignment.locate(graph.job, root, track.calls.len() - 1).is_some_and(|spot| {
-        let lane = &graph.alignment.lanes[spot.lane];
-        *verdicts.entry((spot.lane, spot.row)).or_insert_with(|| {
-            lane.columns.len() > 1 && graph.nobody_went_beyond(lane, spot.row) && lane.columns.iter().all(is_idle)
+    let stopped_together = graph.alignment.locate(graph.job, root, track.calls.len() - 1).is_some_and(|cell_index| {
+        let lane = &graph.alignment.lanes[cell_index.lane];
+        *verdicts.entry((cell_index.lane, cell_index.row)).or_insert_with(|| {
+            lane.columns.len() > 1 && graph.nobody_went_beyond(lane, cell_index.row) && lane.columns.iter().all(is_idle)
         })
     });
     let next = history::precedent(track, track.calls.len()).map(|next| track.handle(next).communicator);

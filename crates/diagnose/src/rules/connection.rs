@@ -11,7 +11,7 @@ use crate::Kind;
 use crate::case::{Case, of_class};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::{POLICY, Support};
-use crate::story::Story;
+use crate::fault_detail::FaultDetail;
 
 const KINDS: [(Class, Kind, Depth); 4] = [
     (Class::IbRetry, Kind::IbRetryExceeded, Depth::Failure),
@@ -26,7 +26,7 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let hypothesis = |(class, kind, depth): (Class, Kind, Depth)| {
         let events = case.failures(&[class]);
         let one = group::of(case, kind, depth, &events)?;
-        let Story::Failed(event) = one.story else { return None };
+        let FaultDetail::Failed(event) = one.detail else { return None };
         let common_host = common_host(case, &events);
         let is_first_on_roce = class == Class::IbRetry
             && job.processes.iter().any(|process| process.setup.uses_roce)
@@ -39,7 +39,7 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         let hosts: Vec<_> = common_host.iter().filter(|host| case.states.hosts.contains(host)).cloned().collect();
         // Those who report it are only the near ends.
         let one = Hypothesis { affected: Vec::new(), waiting: one.affected.clone(), is_widespread: false, support, ..one }.blaming(case.processes_on(&hosts));
-        Some(Hypothesis { story: Story::Connection { event, common_host, is_first_on_roce }, hosts, drains: class != Class::Connect, ..one })
+        Some(Hypothesis { detail: FaultDetail::Connection { event, common_host, is_first_on_roce }, hosts, drains: class != Class::Connect, ..one })
     };
     KINDS.into_iter().filter_map(hypothesis).collect()
 }

@@ -5,9 +5,9 @@ use ranklens_model::State;
 use crate::Kind;
 use crate::calls::{Calls, Cycle};
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
 use crate::policy::{POLICY, Support};
-use crate::story::{Doing, Party, Role, Story, TieBreak};
+use crate::fault_detail::{Doing, Party, Role, FaultDetail, TieBreak};
 use crate::who::{Who, processes};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -24,13 +24,13 @@ fn hypothesis<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, cycle: &Cycle) -> Hypo
     let is_plain = cycle.tie_break == TieBreak::History || heads().all(|(.., wait)| !wait.absent.is_empty());
     let kind = if is_exchange { Kind::P2pMismatch } else { Kind::DeadlockCycle };
     let support = Support::Inferred((stopped_there || case.has_complaints()) && is_plain);
-    let one = Hypothesis::new(kind, Depth::Absence, support, Story::Deadlock(processes(members.iter().copied()), cycle.tie_break));
-    let mut one = Hypothesis { vantage: Vantage::Calls(calls.source()), ..one }.since(case.first_complaint).blaming(processes(odd.iter().copied()));
+    let one = Hypothesis::new(kind, Depth::Absence, support, FaultDetail::Deadlock(processes(members.iter().copied()), cycle.tie_break));
+    let mut one = Hypothesis { evidence_source: EvidenceSource::Calls(calls.source()), ..one }.since(case.first_complaint).blaming(processes(odd.iter().copied()));
     for (process, track, call, wait) in heads().filter(|(process, ..)| odd.binary_search(process).is_ok()).take(POLICY.culprits_apart) {
         let doing = graph.name_call(process, call).map_or(Doing::InNoCall, |call| Doing::WaitsIn(call, 1));
         let party = Party::new(Role::Culprit, vec![Who::Process(process)], doing, track.site(call));
         one.parties.push(Party { waits_for: processes(wait.awaited()), ..party });
-        one.exhibits.extend(graph.last_exhibit(&case.states, process));
+        one.citations.extend(graph.last_exhibit(&case.states, process));
     }
     graph.add_victims(&case.states, &mut one, &graph.upstream(if odd.is_empty() { &members } else { odd }, &[]));
     one

@@ -12,7 +12,7 @@ use crate::policy::Support;
 use crate::states::{is_crash, is_kill};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Manner {
+enum DeathKind {
     Crash,
     Kill,
     Vanished,
@@ -21,27 +21,27 @@ enum Manner {
 }
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
-    let mut manners: BTreeMap<Manner, Vec<&Event>> = BTreeMap::from([(Manner::Crash, case.failures(&[Class::Crash]))]);
+    let mut by_kind: BTreeMap<DeathKind, Vec<&Event>> = BTreeMap::from([(DeathKind::Crash, case.failures(&[Class::Crash]))]);
     for &event in &case.states.deaths {
-        let manner = match event.end() {
-            Some(end) if is_crash(end) => Manner::Crash,
-            Some(end) if is_kill(end) => Manner::Kill,
-            Some(End::Vanished) => Manner::Vanished,
-            _ => Manner::Exit,
+        let death_kind = match event.end() {
+            Some(end) if is_crash(end) => DeathKind::Crash,
+            Some(end) if is_kill(end) => DeathKind::Kill,
+            Some(End::Vanished) => DeathKind::Vanished,
+            _ => DeathKind::Exit,
         };
-        manners.entry(manner).or_default().push(event);
+        by_kind.entry(death_kind).or_default().push(event);
     }
-    manners.into_iter().filter_map(|(manner, events)| hypothesis(case, manner, &events)).collect()
+    by_kind.into_iter().filter_map(|(death_kind, events)| hypothesis(case, death_kind, &events)).collect()
 }
 
-fn hypothesis<'a>(case: &Case<'a, '_>, manner: Manner, events: &[&'a Event]) -> Option<Hypothesis<'a>> {
+fn hypothesis<'a>(case: &Case<'a, '_>, death_kind: DeathKind, events: &[&'a Event]) -> Option<Hypothesis<'a>> {
     let mut one = group::of(case, Kind::DeadRank, Depth::Failure, events)?;
     let is_named = !one.affected.is_empty();
-    if manner == Manner::Exit {
+    if death_kind == DeathKind::Exit {
         one.depth = if is_named { Depth::Exit } else { Depth::Symptom };
         one.support = Support::Inferred(one.is_widespread || (is_named && case.has_complaints()));
     }
-    if one.is_widespread && matches!(manner, Manner::Exit | Manner::Crash) {
+    if one.is_widespread && matches!(death_kind, DeathKind::Exit | DeathKind::Crash) {
         one.kind = Some(Kind::ProgramError);
     }
     Some(group::blame(case, one, events))

@@ -7,7 +7,7 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::{POLICY, Support};
-use crate::story::Story;
+use crate::fault_detail::FaultDetail;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let ends = &case.states.ends;
@@ -28,7 +28,7 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         Some(End::Interrupt | End::Exit(-2)) => (None, Support::Stated(true)),
         end => (Some(Kind::Preempted), Support::Inferred(end == Some(End::Cancel))),
     };
-    let one = Hypothesis::new(kind, Depth::Outside, support, Story::Ended { event, silence: silence(case, first) });
+    let one = Hypothesis::new(kind, Depth::Outside, support, FaultDetail::Ended { event, silence: silence(case, first) });
     let hosts = if event.subject.scope == Scope::Host { case.hosts_of(&[event]) } else { Vec::new() };
     vec![Hypothesis { hosts, ..one }.since(Some(first)).citing([event, first])]
 }

@@ -5,10 +5,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Kind;
 use crate::case::Case;
+use crate::fault_detail::{FaultDetail, Party, Role};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::{POLICY, Support};
-use crate::story::{Party, Role, Story};
 use crate::who::{Who, distinct};
 
 /// A hypothesis that befell the subjects of `events`, and blames nobody yet. `None` without any event.
@@ -28,14 +28,14 @@ pub(super) fn of<'a>(case: &Case<'a, '_>, kind: Kind, depth: Depth, events: &[&'
         affected: affected.into_iter().map(Who::Process).collect(),
         count,
         is_widespread: POLICY.is_most(count, size(case)),
-        ..Hypothesis::new(kind, depth, support, Story::Failed(first))
+        ..Hypothesis::new(kind, depth, support, FaultDetail::Failed(first))
     };
     Some(hypothesis.since(Some(since)).citing([first].into_iter().chain(events.iter().copied())))
 }
 
 /// Blames those whom a failure befell, unless they are most of the job.
 pub(super) fn blame<'a>(case: &Case<'a, '_>, mut hypothesis: Hypothesis<'a>, events: &[&'a Event]) -> Hypothesis<'a> {
-    let Story::Failed(first) = hypothesis.story else { return hypothesis };
+    let FaultDetail::Failed(first) = hypothesis.detail else { return hypothesis };
     let role = if hypothesis.is_widespread { Role::Involved } else { Role::Culprit };
     // A crash's stack can come with no name, and the name with no stack.
     let site = [first].iter().chain(events).find_map(|event| event.stack.as_ref()?.site());

@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 
 use crate::Kind;
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
 use crate::order;
 use crate::policy::{POLICY, Support};
 use crate::states::State;
-use crate::story::{Absence, Party, Role, Story};
+use crate::fault_detail::{Absence, Party, Role, FaultDetail};
 use crate::who::Who;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -52,9 +52,9 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
         late.retain(|(_, seen)| activity(seen) == Activity::Idle);
     }
     let is_few = !POLICY.is_most(late.len(), late.len() + waiting);
-    let one = Hypothesis::new(Kind::StalledRank, Depth::Absence, Support::Inferred(is_plain && is_few), Story::Absent(Absence::Stalled));
+    let one = Hypothesis::new(Kind::StalledRank, Depth::Absence, Support::Inferred(is_plain && is_few), FaultDetail::Absent(Absence::Stalled));
     let first_stack = order::earliest(late.iter().map(|(_, seen)| *seen)).filter(|_| !is_live);
-    let one = Hypothesis { vantage: if is_live { Vantage::Live } else { Vantage::Output }, ..one }.since(case.first_complaint.or(first_stack));
+    let one = Hypothesis { evidence_source: if is_live { EvidenceSource::Live } else { EvidenceSource::Output }, ..one }.since(case.first_complaint.or(first_stack));
     let mut one = one.citing(late.iter().map(|(_, seen)| *seen)).blaming(late.iter().map(|(process, _)| Who::Process(*process)));
     let mut places = FxHashMap::default();
     for (process, seen) in late {

@@ -6,9 +6,9 @@ use crate::Kind;
 use crate::calls::history::{self, Habit};
 use crate::calls::{CallState, Calls};
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
 use crate::policy::Support;
-use crate::story::{Doing, Party, Role, Story};
+use crate::fault_detail::{Doing, Party, Role, FaultDetail};
 use crate::who::{Who, processes};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -27,11 +27,11 @@ fn hypothesis<'a>(case: &Case<'a, '_>, calls: &Calls<'_>) -> Option<Hypothesis<'
         return None;
     }
     let (odd, others) = (Doing::WaitsIn(graph.name_call(caller, call)?, 1), processes(roots.iter().copied()));
-    let story = Story::OtherCall { odd: odd.clone(), usual: Doing::InNoCall, others: others.clone() };
-    let one = Hypothesis::new(Kind::OpMismatch, Depth::Absence, Support::Inferred(habit.is_departure()), story);
-    let mut one = Hypothesis { vantage: Vantage::Calls(calls.source()), ..one }.since(case.first_complaint).blaming([Who::Process(caller)]);
+    let detail = FaultDetail::OtherCall { odd: odd.clone(), usual: Doing::InNoCall, others: others.clone() };
+    let one = Hypothesis::new(Kind::OpMismatch, Depth::Absence, Support::Inferred(habit.is_departure()), detail);
+    let mut one = Hypothesis { evidence_source: EvidenceSource::Calls(calls.source()), ..one }.since(case.first_complaint).blaming([Who::Process(caller)]);
     one.parties.push(Party::new(Role::Culprit, one.culprits.clone(), odd, track.site(call)));
     one.parties.push(Party::new(Role::Involved, others, Doing::InNoCall, None));
-    one.exhibits.extend([caller, roots[0]].into_iter().filter_map(|process| graph.last_exhibit(&case.states, process)));
+    one.citations.extend([caller, roots[0]].into_iter().filter_map(|process| graph.last_exhibit(&case.states, process)));
     Some(one)
 }

@@ -7,7 +7,7 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::{POLICY, Support};
-use crate::story::{Absence, Doing, Party, Role, Story};
+use crate::fault_detail::{Absence, Doing, Party, Role, FaultDetail};
 use crate::who::{Who, distinct};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -35,7 +35,7 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
     }
     let (kind, absence) = if wait.is_start_up { (Kind::MissingRank, Absence::NeverJoined) } else { (Kind::StalledRank, Absence::Named) };
     let is_widespread = POLICY.is_most(culprits.len(), job.world_size.unwrap_or(0) as usize);
-    let one = Hypothesis::new(kind, Depth::Absence, Support::Inferred(is_sure && !is_widespread), Story::Absent(absence));
+    let one = Hypothesis::new(kind, Depth::Absence, Support::Inferred(is_sure && !is_widespread), FaultDetail::Absent(absence));
     let mut one = one.since(Some(first)).citing([first].into_iter().chain(reports)).blaming(culprits);
     one.parties.push(Party::new(Role::Culprit, one.culprits.clone(), Doing::InNoCall, None));
     case.add_waiters(&mut one);

@@ -6,7 +6,7 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::Support;
-use crate::story::{Absence, Doing, Party, Role, Story};
+use crate::fault_detail::{Absence, Doing, Party, Role, FaultDetail};
 use crate::who::Who;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -23,12 +23,12 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         };
         culprits = if is_accounted_for { quiet } else { Vec::new() };
     }
-    let (depth, story) = match (culprits.is_empty(), first) {
+    let (depth, detail) = match (culprits.is_empty(), first) {
         (true, None) => return Vec::new(),
-        (true, Some(_)) => (Depth::Transport, Story::StartUpTimedOut(joined)),
-        (false, _) => (Depth::Suspicion, Story::Absent(Absence::NeverJoined)),
+        (true, Some(_)) => (Depth::Transport, FaultDetail::StartUpTimedOut(joined)),
+        (false, _) => (Depth::Suspicion, FaultDetail::Absent(Absence::NeverJoined)),
     };
-    let one = Hypothesis::new(Kind::MissingRank, depth, Support::Inferred(case.has_complaints()), story);
+    let one = Hypothesis::new(Kind::MissingRank, depth, Support::Inferred(case.has_complaints()), detail);
     let mut one = one.since(first.or(case.first_complaint)).citing(counted.or(first)).blaming(culprits);
     if !one.culprits.is_empty() {
         one.parties.push(Party::new(Role::Culprit, one.culprits.clone(), Doing::NoError, None));

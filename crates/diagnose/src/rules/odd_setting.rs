@@ -10,7 +10,7 @@ use crate::Kind;
 use crate::case::{Case, of_class};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::{POLICY, Support};
-use crate::story::{Doing, Exhibit, Party, Role, Setting, Story};
+use crate::fault_detail::{Doing, Citation, Party, Role, Setting, FaultDetail};
 use crate::who::{Who, distinct};
 
 /// The most values that are shown.
@@ -57,17 +57,17 @@ fn vote<'a>(mut one: Hypothesis<'a>, setting: Setting<'a>, sides: &[Side<'a>], i
     (one.waiting, one.is_widespread) = (std::mem::take(&mut one.affected), false);
     let [first, second, ..] = sides else { return one };
     let is_decided = is_first_right || first.members.len() > second.members.len();
-    one.story = Story::OddValue { setting, odd: second.value.clone(), usual: first.value.clone() };
+    one.detail = FaultDetail::OddValue { setting, odd: second.value.clone(), usual: first.value.clone() };
     for (index, side) in sides.iter().enumerate().take(MOST_VALUES).rev() {
         let role = if index > 0 && is_decided { Role::Culprit } else { Role::Involved };
         one.parties.push(Party::new(role, side.members.clone(), Doing::Has(setting, side.value.clone()), None));
-        one.exhibits.push(Exhibit { evidence: side.evidence.clone(), who: side.members.first().copied() });
+        one.citations.push(Citation { evidence: side.evidence.clone(), who: side.members.first().copied() });
     }
     if is_decided { one.blaming(sides[1..].iter().flat_map(|side| side.members.iter().copied())) } else { one }
 }
 
 fn blank<'a>(kind: Kind, depth: Depth, support: Support, setting: Setting<'a>) -> Hypothesis<'a> {
-    Hypothesis::new(kind, depth, support, Story::OddValue { setting, odd: String::new(), usual: String::new() })
+    Hypothesis::new(kind, depth, support, FaultDetail::OddValue { setting, odd: String::new(), usual: String::new() })
 }
 
 /// Such a difference can also hang a start-up without a word.

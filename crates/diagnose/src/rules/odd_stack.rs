@@ -7,7 +7,7 @@ use crate::case::Case;
 use crate::course;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
-use crate::story::{Doing, Party, Role, Story};
+use crate::fault_detail::{Doing, Party, Role, FaultDetail};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let groups = course::stacks(case);
@@ -23,8 +23,8 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     }
     // Ranks that only lost a peer were wherever that found them.
     let support = Support::Inferred(odd.event.task() != usual.event.task() && !usual.event.is_lost_peer());
-    let story = Story::OtherCall { odd: Doing::Said(odd.event), usual: Doing::Said(usual.event), others: usual.members.clone() };
-    let mut one = Hypothesis::new(Kind::OpMismatch, Depth::Silence, support, story).since(case.first_complaint.or(Some(odd.event))).blaming(odd.members.clone());
+    let detail = FaultDetail::OtherCall { odd: Doing::Logged(odd.event), usual: Doing::Logged(usual.event), others: usual.members.clone() };
+    let mut one = Hypothesis::new(Kind::OpMismatch, Depth::Silence, support, detail).since(case.first_complaint.or(Some(odd.event))).blaming(odd.members.clone());
     one.parties = vec![Party::saying(Role::Culprit, odd.members.clone(), odd.event), Party::saying(Role::Waiting, usual.members.clone(), usual.event)];
     one.waiting = usual.members.clone();
     vec![one.citing([odd.event, usual.event])]

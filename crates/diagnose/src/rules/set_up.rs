@@ -7,7 +7,7 @@ use crate::Kind;
 use crate::case::{Case, of_class};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
-use crate::story::{Party, Role, Story};
+use crate::fault_detail::{Party, Role, FaultDetail};
 
 /// Each class with its kind, and whether it is a fault of the hardware or the system where only some hosts have it.
 const KINDS: [(Class, Kind, bool); 9] = [
@@ -57,7 +57,7 @@ fn blame<'a>(case: &Case<'a, '_>, mut one: Hypothesis<'a>, events: &[&Event], cl
     if !is_shared {
         one.support = Support::Inferred(is_device_s && one.is_firm());
     }
-    if let (Story::Failed(first), false) = (&one.story, one.affected.is_empty()) {
+    if let (FaultDetail::Failed(first), false) = (&one.detail, one.affected.is_empty()) {
         one.parties.push(Party::saying(Role::Culprit, one.affected.clone(), first));
     }
     let culprits = one.affected.clone();

@@ -9,7 +9,7 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::{POLICY, Support};
 use crate::states::State;
-use crate::story::{Absence, Doing, Party, Role, Story};
+use crate::fault_detail::{Absence, Doing, Party, Role, FaultDetail};
 use crate::who::{Who, distinct};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -30,7 +30,7 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
         return None;
     }
     let quiet = narrowed(case, quiet);
-    let mut one = Hypothesis::new(None, Depth::Silence, Support::Circumstantial, Story::Absent(Absence::Silent)).since(case.first_complaint).blaming(quiet.clone());
+    let mut one = Hypothesis::new(None, Depth::Silence, Support::Circumstantial, FaultDetail::Absent(Absence::Silent)).since(case.first_complaint).blaming(quiet.clone());
     case.add_waiters(&mut one);
     let named = complaints.iter().filter_map(|event| event.subject.process).map(Who::Process);
     let witnesses = distinct(one.waiting.iter().copied().chain(named)).len();
@@ -50,11 +50,11 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
     }
     let has_own_file = |who: &Who| who.process().is_some_and(|process| job.processes[process].first_record.is_some());
     one.support = Support::Inferred(quiet.len() == 1 && case.has_complaints() && (is_world_known || quiet.iter().all(has_own_file)));
-    (one.kind, one.story) = if have_all_lost_it { (Some(Kind::DeadRank), Story::Absent(Absence::Vanished)) } else { (Some(Kind::StalledRank), one.story) };
+    (one.kind, one.detail) = if have_all_lost_it { (Some(Kind::DeadRank), FaultDetail::Absent(Absence::Vanished)) } else { (Some(Kind::StalledRank), one.detail) };
     let doing = match dumps {
         Some(_) if quiet.iter().all(is_idle) => Doing::InNoCall,
         Some(_) => Doing::NoDump,
-        None => case.sighting(quiet[0]).map_or(Doing::NoError, Doing::Said),
+        None => case.sighting(quiet[0]).map_or(Doing::NoError, Doing::Logged),
     };
     one.parties.insert(0, Party::new(Role::Culprit, quiet, doing, None));
     Some(one.citing(case.first_complaint))

@@ -6,9 +6,9 @@ use ranklens_model::{ProcessId, Source, State, Track};
 use crate::Kind;
 use crate::calls::{self, CallState, Calls, Graph, Operation, history};
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
 use crate::policy::{POLICY, Support};
-use crate::story::{Absence, CallName, Doing, Party, Role, Story};
+use crate::fault_detail::{Absence, CallName, Doing, Party, Role, FaultDetail};
 use crate::who::{distinct, processes};
 
 /// How many of a waiter's later calls are searched for one that a culprit has made too.
@@ -42,9 +42,9 @@ fn hypothesis<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, roots: &[ProcessId]) -
         Some(call) => Doing::LastIssued(call),
         None => Doing::InNoCall,
     };
-    let one = Hypothesis::new(kind, Depth::Absence, support(case, calls, roots, &waits), Story::Absent(absence));
-    let mut one = Hypothesis { vantage: Vantage::Calls(calls.source()), ..one }.since(case.first_complaint).blaming(processes(roots.iter().copied()));
-    one.exhibits.extend(roots.iter().take(POLICY.culprits_apart).filter_map(|root| graph.last_exhibit(&case.states, *root)));
+    let one = Hypothesis::new(kind, Depth::Absence, support(case, calls, roots, &waits), FaultDetail::Absent(absence));
+    let mut one = Hypothesis { evidence_source: EvidenceSource::Calls(calls.source()), ..one }.since(case.first_complaint).blaming(processes(roots.iter().copied()));
+    one.citations.extend(roots.iter().take(POLICY.culprits_apart).filter_map(|root| graph.last_exhibit(&case.states, *root)));
     one.parties.push(Party::new(Role::Culprit, one.culprits.clone(), doing, last.and_then(|call| track?.site(call))));
     graph.add_victims(&case.states, &mut one, &waits);
     one
@@ -59,9 +59,9 @@ fn passed_by(graph: &Graph<'_>, root: ProcessId) -> Option<CallName> {
         let CallState::Waiting(_, Some(call)) = graph.call_states[waiter] else { return None };
         let track = graph.track(waiter).filter(|track| !track.signature(call).op.is_point_to_point())?;
         let made_too = |later: usize| {
-            graph.alignment.locate(graph.job, waiter, later).is_some_and(|spot| {
-                let lane = &graph.alignment.lanes[spot.lane];
-                lane.kind == LaneKind::Collectives && lane.row(spot.row).any(|(member, cell)| member.process == root && matches!(cell, Cell::Call(_)))
+            graph.alignment.locate(graph.job, waiter, later).is_some_and(|cell_index| {
+                let lane = &graph.alignment.lanes[cell_index.lane];
+                lane.kind == LaneKind::Collectives && lane.row(cell_index.row).any(|(member, cell)| member.process == root && matches!(cell, Cell::Call(_)))
             })
         };
         if has_finished || (call + 1..track.calls.len()).take(LOOKAHEAD).any(made_too) { graph.name_call(waiter, call) } else { None }

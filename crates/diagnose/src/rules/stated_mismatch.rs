@@ -8,7 +8,7 @@ use crate::case::{Case, of_class};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::Support;
-use crate::story::Story;
+use crate::fault_detail::FaultDetail;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let reports = of_class(&case.states.complaints, &[Class::CallsDiffer, Class::SizesDiffer]);
@@ -21,5 +21,5 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         // Shapes can differ where the counts do not.
         _ => Kind::SizeMismatch,
     };
-    vec![Hypothesis::new(kind, Depth::Connection, Support::Inferred(true), Story::StatedMismatch(first)).since(Some(first)).citing(reports)]
+    vec![Hypothesis::new(kind, Depth::Connection, Support::Inferred(true), FaultDetail::StatedMismatch(first)).since(Some(first)).citing(reports)]
 }

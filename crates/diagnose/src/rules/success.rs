@@ -6,7 +6,7 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
 use crate::states::State;
-use crate::story::Story;
+use crate::fault_detail::FaultDetail;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let (job, states) = (case.job, &case.states);
@@ -21,5 +21,5 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     // Ranks advance together, so those of one host speak for the job.
     let of_ranks = running.clone().next().or(if is_whole { exits.clone().next() } else { None });
     let event = finishes().rfind(|event| !is_of_one_process(event)).or(of_ranks);
-    event.map(|event| Hypothesis::new(None, Depth::Success, Support::Stated(false), Story::Well(event)).citing([event])).into_iter().collect()
+    event.map(|event| Hypothesis::new(None, Depth::Success, Support::Stated(false), FaultDetail::Well(event)).citing([event])).into_iter().collect()
 }

@@ -8,7 +8,7 @@ use crate::calls::{CallState, Graph, Operation, Wait};
 use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
-use crate::story::Story;
+use crate::fault_detail::FaultDetail;
 use crate::who::processes;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -23,7 +23,7 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let is_first_call = case.states.complaints.iter().any(|event| event.wait().and_then(|wait| wait.call.as_ref()).is_some_and(|call| call.number <= 1));
     let is_first_over_peer_access = is_first_call && job.processes.iter().any(|process| process.setup.uses_peer_access);
     let support = Support::Inferred(case.states.has_timed_out && job.world_size_stated);
-    let mut one = Hypothesis::new(Kind::TransportHang, Depth::Transport, support, Story::TransportHang { entered, is_first_over_peer_access });
+    let mut one = Hypothesis::new(Kind::TransportHang, Depth::Transport, support, FaultDetail::TransportHang { entered, is_first_over_peer_access });
     case.add_waiters(&mut one);
     vec![one.since(case.first_complaint).citing(case.first_complaint)]
 }

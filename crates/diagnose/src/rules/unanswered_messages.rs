@@ -3,9 +3,9 @@
 use crate::Kind;
 use crate::calls::{CallState, Calls, message_call};
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
 use crate::policy::{POLICY, Support};
-use crate::story::{Party, Role, Story};
+use crate::fault_detail::{Party, Role, FaultDetail};
 use crate::who::{Who, processes};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -21,8 +21,8 @@ fn hypothesis<'a>(case: &Case<'a, '_>, calls: &Calls<'_>) -> Option<Hypothesis<'
     if ranks.len() < 2 || has_other_suspect || complaints.iter().all(|event| event.is_lost_peer()) {
         return None;
     }
-    let one = Hypothesis::new(Kind::P2pMismatch, Depth::Absence, Support::Inferred(ranks.len() == 2), Story::Unanswered);
-    let mut one = Hypothesis { vantage: Vantage::Calls(calls.source()), ..one }.since(case.first_complaint).blaming(processes(ranks.iter().copied()));
+    let one = Hypothesis::new(Kind::P2pMismatch, Depth::Absence, Support::Inferred(ranks.len() == 2), FaultDetail::Unanswered);
+    let mut one = Hypothesis { evidence_source: EvidenceSource::Calls(calls.source()), ..one }.since(case.first_complaint).blaming(processes(ranks.iter().copied()));
     let shown = ranks.iter().zip(&complaints).take(2 * POLICY.culprits_apart);
     one.parties.extend(shown.map(|(process, event)| Party::saying(Role::Culprit, vec![Who::Process(*process)], event)));
     let mut one = one.citing(complaints);

@@ -6,12 +6,12 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order::{self, Extent};
 use crate::policy::Support;
-use crate::story::Story;
+use crate::fault_detail::FaultDetail;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let time_outs = case.states.complaints.iter().copied().filter(|event| event.is_time_out());
     let first = order::earliest(time_outs).or(case.first_complaint).or_else(|| still_waiting(case));
-    let hypothesis = |event| Hypothesis::new(None, Depth::Symptom, Support::Circumstantial, Story::Unexplained(event)).since(Some(event)).citing([event]);
+    let hypothesis = |event| Hypothesis::new(None, Depth::Symptom, Support::Circumstantial, FaultDetail::Unexplained(event)).since(Some(event)).citing([event]);
     first.map(hypothesis).into_iter().collect()
 }
 

@@ -8,7 +8,7 @@ use crate::Kind;
 use crate::case::{Case, of_class};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
-use crate::story::{Exhibit, Story};
+use crate::fault_detail::{Citation, FaultDetail};
 
 const BRIDGES: [&str; 7] = ["docker", "br-", "virbr", "veth", "cni", "lxc", "podman"];
 
@@ -26,9 +26,9 @@ fn is_bridge(interface: &Interface) -> bool {
 
 fn hypothesis<'a>(address: &'a str, interface: Option<&'a Interface>, depth: Depth) -> Hypothesis<'a> {
     let kind = if is_loopback(address) { Kind::LoopbackAddress } else { Kind::WrongInterface };
-    let exhibits = interface.map(|interface| Exhibit { evidence: interface.address.evidence.clone(), who: None });
-    let one = Hypothesis::new(kind, depth, Support::Inferred(true), Story::Unreachable { address, interface });
-    Hypothesis { exhibits: exhibits.into_iter().collect(), ..one }
+    let citations = interface.map(|interface| Citation { evidence: interface.address.evidence.clone(), who: None });
+    let one = Hypothesis::new(kind, depth, Support::Inferred(true), FaultDetail::Unreachable { address, interface });
+    Hypothesis { citations: citations.into_iter().collect(), ..one }
 }
 
 /// A connection to such an address failed.
@@ -44,7 +44,7 @@ fn tried<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
         let bridge = bridges.get(peer).copied();
         (bridge.is_some() || (is_loopback(peer) && has_several_hosts)).then(|| {
             let mut one = hypothesis(peer, bridge, Depth::Absence).since(Some(event)).citing(failures.iter().copied());
-            one.exhibits.swap(0, usize::from(bridge.is_some()));
+            one.citations.swap(0, usize::from(bridge.is_some()));
             one
         })
     })

@@ -5,9 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Kind;
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, Vantage};
+use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
 use crate::policy::{POLICY, Support};
-use crate::story::{Absence, Party, Role, Story};
+use crate::fault_detail::{Absence, Party, Role, FaultDetail};
 use crate::who::Who;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -33,8 +33,8 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
 
 fn hypothesis<'a>(case: &Case<'a, '_>, events: &[&'a Event], support: Support) -> Option<Hypothesis<'a>> {
     let culprits = events.iter().filter_map(|event| event.subject.process).map(Who::Process);
-    let one = Hypothesis::new(Kind::StalledRank, Depth::Absence, support, Story::Absent(Absence::Stalled));
-    let mut one = Hypothesis { vantage: Vantage::Live, ..one }.citing(events.iter().copied()).blaming(culprits);
+    let one = Hypothesis::new(Kind::StalledRank, Depth::Absence, support, FaultDetail::Absent(Absence::Stalled));
+    let mut one = Hypothesis { evidence_source: EvidenceSource::Live, ..one }.citing(events.iter().copied()).blaming(culprits);
     one.parties.push(Party::saying(Role::Culprit, one.culprits.clone(), events[0]));
     // A job that is suspended has all its ranks stopped.
     (!POLICY.is_most(one.culprits.len(), case.job.world_size.unwrap_or(0) as usize)).then_some(one)

@@ -6,7 +6,7 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::source::Metered;
-use super::stream::{Place, Stream};
+use super::stream::{Location, Stream};
 use super::{find, xz};
 
 /// The most layers around one file: a gzipped log in a `.tar.gz` in a `.zip` has four.
@@ -71,7 +71,12 @@ fn wrapping(head: &[u8]) -> Option<Wrapping> {
 }
 
 /// Unpacks a file on disk, where an archive's foreign members can be jumped over.
-pub(super) fn unpack_file<T>(place: Place, mut file: Metered<'_>, parse: Parser<'_, T>, visited: &mut Visited<T>) {
+pub(super) fn unpack_file<T>(
+    location: Location,
+    mut file: Metered<'_>,
+    parse: Parser<'_, T>,
+    visited: &mut Visited<T>,
+) {
     let mut head = Vec::new();
     if file.file.metadata().is_ok_and(|metadata| metadata.is_file()) {
         // A failure here shows again, and is reported, when the stream is read.
@@ -79,37 +84,42 @@ pub(super) fn unpack_file<T>(place: Place, mut file: Metered<'_>, parse: Parser<
     }
     let outcome = match wrapping(&head) {
         Some(Wrapping::Tar) => {
-            tar::Archive::new(file).entries_with_seek().and_then(|all| tar_members(&place, all, parse, visited))
+            tar::Archive::new(file).entries_with_seek().and_then(|all| tar_members(&location, all, parse, visited))
         }
-        Some(Wrapping::Zip) if has_zip_directory(&mut file) => zip_members(&place, file, parse, visited),
-        _ => return unpack(place, Box::new(file), parse, visited),
+        Some(Wrapping::Zip) if has_zip_directory(&mut file) => zip_members(&location, file, parse, visited),
+        _ => return unpack(location, Box::new(file), parse, visited),
     };
-    note_failure(&place, outcome, visited);
+    note_failure(&location, outcome, visited);
 }
 
 /// Unpacks any stream, and parses each plain stream in it.
-pub(super) fn unpack<T>(place: Place, reader: Box<dyn Read + '_>, parse: Parser<'_, T>, visited: &mut Visited<T>) {
-    let stream = decode(place, reader);
-    let place = stream.place.clone();
+pub(super) fn unpack<T>(
+    location: Location,
+    reader: Box<dyn Read + '_>,
+    parse: Parser<'_, T>,
+    visited: &mut Visited<T>,
+) {
+    let stream = decode(location, reader);
+    let location = stream.location.clone();
     let outcome = match wrapping(stream.head()) {
         None => return visited.results.push(parse(stream)),
-        Some(Wrapping::Tar) if place.depth < DEPTH_LIMIT => {
-            tar::Archive::new(stream).entries().and_then(|all| tar_members(&place, all, parse, visited))
+        Some(Wrapping::Tar) if location.depth < DEPTH_LIMIT => {
+            tar::Archive::new(stream).entries().and_then(|all| tar_members(&location, all, parse, visited))
         }
-        Some(Wrapping::Zip) if place.depth < DEPTH_LIMIT => streamed_zip_members(&place, stream, parse, visited),
+        Some(Wrapping::Zip) if location.depth < DEPTH_LIMIT => streamed_zip_members(&location, stream, parse, visited),
         Some(_) => {
-            let note = format!("{}: passed over, as it is packed more than {DEPTH_LIMIT} deep.", place.name);
+            let note = format!("{}: passed over, as it is packed more than {DEPTH_LIMIT} deep.", location.name);
             return visited.notes.push(note);
         }
     };
-    note_failure(&place, outcome, visited);
+    note_failure(&location, outcome, visited);
 }
 
 /// Takes off the layers that hold one stream each, and stops at an archive or at the limit.
-pub(super) fn decode<'a>(place: Place, reader: Box<dyn Read + 'a>) -> Stream<'a> {
-    let mut stream = Stream::new(place, reader);
-    while stream.place.depth < DEPTH_LIMIT {
-        let inner = Place { depth: stream.place.depth + 1, ..stream.place.clone() };
+pub(super) fn decode<'a>(location: Location, reader: Box<dyn Read + 'a>) -> Stream<'a> {
+    let mut stream = Stream::new(location, reader);
+    while stream.location.depth < DEPTH_LIMIT {
+        let inner = Location { depth: stream.location.depth + 1, ..stream.location.clone() };
         let reader: Box<dyn Read + 'a> = match wrapping(stream.head()) {
             Some(Wrapping::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(stream)),
             Some(Wrapping::Xz) => Box::new(xz::Decoder::new(stream)),
@@ -128,24 +138,24 @@ pub(super) fn decode<'a>(place: Place, reader: Box<dyn Read + 'a>) -> Stream<'a>
     stream
 }
 
-fn note_failure<T>(place: &Place, outcome: io::Result<()>, visited: &mut Visited<T>) {
+fn note_failure<T>(location: &Location, outcome: io::Result<()>, visited: &mut Visited<T>) {
     if let Err(error) = outcome {
-        visited.notes.push(format!("{}: the archive cannot be read to its end ({error}).", place.name));
+        visited.notes.push(format!("{}: the archive cannot be read to its end ({error}).", location.name));
     }
 }
 
 /// The place of a member, unless it lies in a folder that is passed over.
-fn member_of(archive: &Place, path: &[u8]) -> Option<Place> {
+fn member_of(archive: &Location, path: &[u8]) -> Option<Location> {
     let path = String::from_utf8_lossy(path);
     if path.split('/').any(|folder| find::FOREIGN_FOLDERS.contains(&folder)) {
         return None;
     }
     let name = format!("{}/{}", archive.name, path.trim_start_matches("./")).into();
-    Some(Place { name, named_by_user: false, depth: archive.depth + 1 })
+    Some(Location { name, named_by_user: false, depth: archive.depth + 1 })
 }
 
 fn tar_members<T>(
-    place: &Place,
+    location: &Location,
     entries: tar::Entries<'_, impl Read>,
     parse: Parser<'_, T>,
     visited: &mut Visited<T>,
@@ -153,7 +163,7 @@ fn tar_members<T>(
     for entry in entries {
         let entry = entry?;
         if entry.header().entry_type().is_file()
-            && let Some(member) = member_of(place, &entry.path_bytes())
+            && let Some(member) = member_of(location, &entry.path_bytes())
         {
             let length = entry.size();
             unpack(member, Box::new(Whole(entry.take(length))), parse, visited);
@@ -183,35 +193,40 @@ fn has_zip_directory(file: &mut Metered<'_>) -> bool {
     read.is_ok() && memchr::memmem::rfind(&tail, b"PK\x05\x06").is_some()
 }
 
-fn zip_members<T>(place: &Place, file: Metered<'_>, parse: Parser<'_, T>, visited: &mut Visited<T>) -> io::Result<()> {
+fn zip_members<T>(
+    location: &Location,
+    file: Metered<'_>,
+    parse: Parser<'_, T>,
+    visited: &mut Visited<T>,
+) -> io::Result<()> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
     for index in 0..archive.len() {
         match archive.by_index(index) {
             Ok(member) if member.is_file() => {
-                if let Some(place) = member_of(place, member.name_raw()) {
-                    unpack(place, Box::new(member), parse, visited);
+                if let Some(location) = member_of(location, member.name_raw()) {
+                    unpack(location, Box::new(member), parse, visited);
                 }
             }
             Ok(_) => {}
-            Err(error) => note_failure(place, Err(error.into()), visited),
+            Err(error) => note_failure(location, Err(error.into()), visited),
         }
     }
     Ok(())
 }
 
 fn streamed_zip_members<T>(
-    place: &Place,
+    location: &Location,
     mut stream: Stream<'_>,
     parse: Parser<'_, T>,
     visited: &mut Visited<T>,
 ) -> io::Result<()> {
     // A checkpoint may begin like a zip file, so only one that is called a zip file or yields a member is reported.
-    let mut is_archive = place.named_by_user || place.name.ends_with(".zip");
+    let mut is_archive = location.named_by_user || location.name.ends_with(".zip");
     loop {
         match zip::read::read_zipfile_from_stream(&mut stream) {
             Ok(Some(member)) if member.is_file() => {
-                if let Some(place) = member_of(place, member.name_raw()) {
-                    unpack(place, Box::new(member), parse, visited);
+                if let Some(location) = member_of(location, member.name_raw()) {
+                    unpack(location, Box::new(member), parse, visited);
                 }
             }
             Ok(Some(_)) => {}

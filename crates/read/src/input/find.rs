@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::source::{Content, Source};
-use super::stream::Place;
+use super::stream::Location;
 use crate::ReadError;
 
 /// Folders of tools and installed packages, which are large and hold no record of a job, and `run`'s own workings.
@@ -23,10 +23,10 @@ pub(super) struct Found {
 impl Found {
     pub(super) fn source(&self) -> Source<'_> {
         if self.path.as_os_str() == "-" {
-            return Source { place: Place::top("<stdin>".into(), true), content: Content::StandardInput };
+            return Source { location: Location::top("<stdin>".into(), true), content: Content::StandardInput };
         }
-        let place = Place::top(self.path.to_string_lossy().into(), self.named_by_user);
-        Source { place, content: Content::File(&self.path, self.bytes) }
+        let location = Location::top(self.path.to_string_lossy().into(), self.named_by_user);
+        Source { location, content: Content::File(&self.path, self.bytes) }
     }
 }
 

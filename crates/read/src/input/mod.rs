@@ -18,7 +18,7 @@ use rayon::prelude::*;
 pub(crate) use self::archive::{Parser, Visited};
 pub use self::source::Meter;
 use self::source::{Content, Metered, Source};
-use self::stream::{Parts, Place};
+use self::stream::{Location, Parts};
 pub(crate) use self::stream::{Peeked, Stream};
 use crate::ReadError;
 
@@ -48,8 +48,10 @@ pub(crate) fn visit_memory<'a, T: Send>(
     files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
     parse: Parser<'_, T>,
 ) -> Visited<T> {
-    let source =
-        |(name, bytes): (&str, _)| Source { place: Place::top(name.into(), true), content: Content::Memory(bytes) };
+    let source = |(name, bytes): (&str, _)| Source {
+        location: Location::top(name.into(), true),
+        content: Content::Memory(bytes),
+    };
     visit_joining(&files.into_iter().map(source).collect::<Vec<_>>(), &(), parse)
 }
 
@@ -88,19 +90,19 @@ fn in_parallel<S: Sync, T: Send>(items: &[S], visit: impl Fn(&S) -> Visited<T> +
 }
 
 fn visit_source<T>(source: &Source<'_>, meter: &dyn Meter, parse: Parser<'_, T>) -> Visited<T> {
-    let (place, mut visited) = (source.place.clone(), Visited::default());
+    let (location, mut visited) = (source.location.clone(), Visited::default());
     let outcome = match source.content {
         Content::File(path, bytes) => {
-            Metered::open(path, bytes, meter).map(|file| archive::unpack_file(place, file, parse, &mut visited))
+            Metered::open(path, bytes, meter).map(|file| archive::unpack_file(location, file, parse, &mut visited))
         }
-        _ => source.open(meter).map(|reader| archive::unpack(place, reader, parse, &mut visited)),
+        _ => source.open(meter).map(|reader| archive::unpack(location, reader, parse, &mut visited)),
     };
-    visited.notes.extend(outcome.err().map(|error| format!("{}: cannot be opened ({error}).", source.place.name)));
+    visited.notes.extend(outcome.err().map(|error| format!("{}: cannot be opened ({error}).", source.location.name)));
     visited
 }
 
 fn visit_joining<T: Send>(sources: &[Source<'_>], meter: &dyn Meter, parse: Parser<'_, T>) -> Visited<T> {
-    let names: Vec<&str> = sources.iter().map(|source| &*source.place.name).collect();
+    let names: Vec<&str> = sources.iter().map(|source| &*source.location.name).collect();
     let mut logs: Vec<Vec<&Source<'_>>> = sources.iter().map(|source| vec![source]).collect();
     for set in rotation::sets(&names) {
         let parts: Vec<&Source<'_>> = set.iter().map(|index| &sources[*index]).collect();
@@ -119,13 +121,13 @@ fn visit_joining<T: Send>(sources: &[Source<'_>], meter: &dyn Meter, parse: Pars
 fn is_one_log(parts: &[&Source<'_>]) -> bool {
     parts.iter().all(|part| part.can_be_read_twice())
         && rotation::hold_one_log(
-            parts.iter().map(|part| Some(archive::decode(part.place.clone(), part.open(&()).ok()?))),
+            parts.iter().map(|part| Some(archive::decode(part.location.clone(), part.open(&()).ok()?))),
         )
 }
 
 fn joined<'a>(sources: &'a [&Source<'a>], meter: &'a dyn Meter) -> Stream<'a> {
-    let streams = sources.iter().map(move |part| Ok(archive::decode(part.place.clone(), part.open(meter)?)));
-    let (parts, newest) = (Parts::default(), sources[sources.len() - 1].place.clone());
+    let streams = sources.iter().map(move |part| Ok(archive::decode(part.location.clone(), part.open(meter)?)));
+    let (parts, newest) = (Parts::default(), sources[sources.len() - 1].location.clone());
     let mut stream = Stream::new(newest, Box::new(rotation::Joined::new(streams, parts.clone())));
     stream.parts = Some(parts);
     stream
@@ -133,24 +135,28 @@ fn joined<'a>(sources: &'a [&Source<'a>], meter: &'a dyn Meter) -> Stream<'a> {
 
 /// Visits one file. The names in an archive are known only at its end, so one that holds rotated logs is read again.
 fn visit_members<T: Send>(source: &Source<'_>, meter: &dyn Meter, parse: Parser<'_, T>) -> Visited<T> {
-    let Visited { results, mut notes } = visit_source(source, meter, &|stream| (stream.place.clone(), parse(stream)));
-    let (places, results): (Vec<Place>, Vec<T>) = results.into_iter().unzip();
-    if places.len() < 2 {
+    let Visited { results, mut notes } =
+        visit_source(source, meter, &|stream| (stream.location.clone(), parse(stream)));
+    let (locations, results): (Vec<Location>, Vec<T>) = results.into_iter().unzip();
+    if locations.len() < 2 {
         return Visited { results, notes };
     }
-    let sets = rotation::sets(&places.iter().map(|place| &*place.name).collect::<Vec<_>>());
-    let held = hold(source, &sets.iter().flatten().map(|index| places[*index].name.clone()).collect());
+    let sets = rotation::sets(&locations.iter().map(|location| &*location.name).collect::<Vec<_>>());
+    let held = hold(source, &sets.iter().flatten().map(|index| locations[*index].name.clone()).collect());
     let mut results: Vec<Option<T>> = results.into_iter().map(Some).collect();
     for set in sets {
         let in_memory = |index: &usize| {
-            Some(Source { place: places[*index].clone(), content: Content::Memory(held.get(&places[*index].name)?) })
+            Some(Source {
+                location: locations[*index].clone(),
+                content: Content::Memory(held.get(&locations[*index].name)?),
+            })
         };
         let newest = set[set.len() - 1];
         let Some(parts) = set.iter().map(in_memory).collect::<Option<Vec<_>>>() else {
             notes.push(format!(
                 "{}: its rotated parts are read as separate logs, as the archive is damaged, comes from a pipe or has \
                  more than {} MiB of them. Unpack it first.",
-                places[newest].name,
+                locations[newest].name,
                 HELD_LIMIT >> 20
             ));
             continue;

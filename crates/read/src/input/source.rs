@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::stream::Place;
+use super::stream::Location;
 
 /// Hears how many bytes there are to read, and how many more have been read or passed over.
 pub trait Meter: Sync {
@@ -18,7 +18,7 @@ pub trait Meter: Sync {
 impl Meter for () {}
 
 pub(super) struct Source<'a> {
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) content: Content<'a>,
 }
 

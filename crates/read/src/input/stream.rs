@@ -12,14 +12,14 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Where a stream lies.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Location {
     pub(super) name: Arc<str>,
     pub(super) named_by_user: bool,
     /// How many layers of compression or archiving are around it.
     pub(super) depth: usize,
 }
 
-impl Place {
+impl Location {
     pub(super) fn top(name: Arc<str>, named_by_user: bool) -> Self {
         Self { name, named_by_user, depth: 0 }
     }
@@ -30,24 +30,24 @@ pub(crate) type Parts = Rc<RefCell<Vec<(u64, Arc<str>)>>>;
 
 /// One file, archive member or rotated log, unpacked. Reading starts at its first byte, whatever was looked at.
 pub(crate) struct Stream<'a> {
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) parts: Option<Parts>,
     bytes: Peeked<'a>,
 }
 
 impl<'a> Stream<'a> {
-    pub(super) fn new(place: Place, reader: Box<dyn Read + 'a>) -> Self {
-        Self { place, parts: None, bytes: Peeked::new(reader) }
+    pub(super) fn new(location: Location, reader: Box<dyn Read + 'a>) -> Self {
+        Self { location, parts: None, bytes: Peeked::new(reader) }
     }
 
     /// The path, followed by the path inside each archive around it. A rotated log has that of its newest file.
     pub(crate) fn name(&self) -> &Arc<str> {
-        &self.place.name
+        &self.location.name
     }
 
     /// Whether the user gave this very file, rather than a folder or an archive that holds it.
     pub(crate) fn named_by_user(&self) -> bool {
-        self.place.named_by_user
+        self.location.named_by_user
     }
 
     /// If this is a rotated log, the list of its files, which grows as it is read.

@@ -4,14 +4,15 @@ use ranklens_model::{Activity, Event, Names, Scope, Severity, Sighting, Subject,
 use rustc_hash::FxHashMap;
 
 use super::events::{Cursor, Events};
+use super::line::Line;
 use super::prefix::{self, Prefix};
-use super::voice::{Line, Voice};
+use super::writer::WriterState;
 use crate::catalogue::{self, Match};
 use crate::file_name;
 
 #[derive(Default)]
 pub(super) struct Messages {
-    voices: FxHashMap<Names, Voice>,
+    writers: FxHashMap<Names, WriterState>,
     /// The writer of the last line that had a rank. Only the first line of a C++ message is tagged.
     last_tagged: Option<Names>,
     events: Events,
@@ -41,14 +42,14 @@ impl Messages {
 
     fn take_line(&mut self, line: &Line<'_>) {
         let names = self.writer(line);
-        let mut voice = self.voices.remove(&names).unwrap_or_default();
-        if voice.take(line, &mut self.events) {
+        let mut state = self.writers.remove(&names).unwrap_or_default();
+        if state.take(line, &mut self.events) {
             self.note_progress();
         } else {
             self.take_other(line.prefix, line.text, line.cursor);
         }
-        if !voice.is_idle() {
-            self.voices.insert(names, voice);
+        if !state.is_idle() {
+            self.writers.insert(names, state);
         }
     }
 
@@ -60,7 +61,7 @@ impl Messages {
         let goes_on = |tagged: &&Names| {
             let is_reason = line.text.starts_with("nccl") || line.text.starts_with("Last error");
             let has_place = *names == Names { rank: None, ..(*tagged).clone() };
-            has_place && self.voices.get(*tagged).is_some_and(|voice| voice.awaits_reason(is_reason))
+            has_place && self.writers.get(*tagged).is_some_and(|state| state.awaits_reason(is_reason))
         };
         self.last_tagged.as_ref().filter(goes_on).unwrap_or(names).clone()
     }
@@ -103,7 +104,7 @@ impl Messages {
     /// Adds what only the whole file shows: whose it is.
     pub(super) fn finish(mut self, file: &str) -> Vec<Event> {
         self.note_progress();
-        self.voices.values_mut().for_each(|voice| voice.finish(&mut self.events));
+        self.writers.values_mut().for_each(|state| state.finish(&mut self.events));
         if let Some(last) = self.sign_of_life.filter(|_| !self.events.is_empty()) {
             self.events.push(last);
         }

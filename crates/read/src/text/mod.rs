@@ -7,13 +7,14 @@ mod blocks;
 mod chain;
 mod clock;
 pub(crate) mod events;
+mod line;
 mod messages;
 mod pipeline;
 pub(crate) mod prefix;
 mod scan;
 mod stack_dump;
 mod traceback;
-mod voice;
+mod writer;
 
 use std::io::Read;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! What to do about a finding.
 
-use ranklens_diagnose::story::{Absence, Story};
+use ranklens_diagnose::fault_detail::{Absence, FaultDetail};
 use ranklens_diagnose::{Finding, Kind, Verdict, Who};
 use ranklens_model::{Activity, Class, End, Event, Job, Source, Task};
 
@@ -22,25 +22,27 @@ pub(super) fn is_on_gloo(job: &Job) -> bool {
 
 pub(super) fn next_step(verdict: &Verdict<'_>, finding: &Finding<'_>, kind: Kind) -> String {
     let job = verdict.job;
-    let hint = match finding.story {
-        Story::Failed(event) | Story::PeerFailed(event) | Story::Connection { event, .. } => {
+    let hint = match finding.detail {
+        FaultDetail::Failed(event) | FaultDetail::PeerFailed(event) | FaultDetail::Connection { event, .. } => {
             event.failure().and_then(|failure| failure.hint)
         }
         _ => None,
     };
     let on_gloo = if is_on_gloo(job) { for_gloo(kind) } else { None };
     let mut advice = hint.or_else(|| for_case(finding)).or(on_gloo).unwrap_or(for_kind(kind)).to_owned();
-    match finding.story {
-        Story::StatedMismatch(_) => advice.insert_str(0, "Flight Recorder dumps of the next run will name the rank. "),
-        Story::TransportHang { .. } if !job.world_size_stated => {
+    match finding.detail {
+        FaultDetail::StatedMismatch(_) => {
+            advice.insert_str(0, "Flight Recorder dumps of the next run will name the rank. ")
+        }
+        FaultDetail::TransportHang { .. } if !job.world_size_stated => {
             advice.insert_str(0, "Make sure with --world-size that the job has no further, silent ranks. ")
         }
-        Story::Absent(Absence::Stalled | Absence::Silent | Absence::Named) if finding.sighting.is_none() => {
+        FaultDetail::Absent(Absence::Stalled | Absence::Silent | Absence::Named) if finding.sighting.is_none() => {
             advice += &format!(" {SNAPSHOT}")
         }
         _ => {}
     }
-    let seen_on = if let Story::Failed(event) = finding.story {
+    let seen_on = if let FaultDetail::Failed(event) = finding.detail {
         event.subject.names.host.clone().filter(|_| finding.count <= 1)
     } else {
         None
@@ -58,26 +60,28 @@ pub(super) fn next_step(verdict: &Verdict<'_>, finding: &Finding<'_>, kind: Kind
 
 /// Advice for this very case, which takes the place of its kind's.
 fn for_case(finding: &Finding<'_>) -> Option<&'static str> {
-    Some(match &finding.story {
-        Story::Failed(event) => return for_failure(finding, event),
-        Story::Absent(Absence::Stuck) => {
+    Some(match &finding.detail {
+        FaultDetail::Failed(event) => return for_failure(finding, event),
+        FaultDetail::Absent(Absence::Stuck) => {
             "Its peers finished a call that it did not, so suspect its GPU or its link: look for Xid lines in `dmesg -T` on \
              {host}, and run `dcgmi diag -r 2`."
         }
-        Story::Absent(Absence::Stalled | Absence::Silent | Absence::Named) => return for_sighting(finding.sighting?),
-        Story::Connection { is_first_on_roce: true, common_host: None, .. } => {
+        FaultDetail::Absent(Absence::Stalled | Absence::Silent | Absence::Named) => {
+            return for_sighting(finding.sighting?);
+        }
+        FaultDetail::Connection { is_first_on_roce: true, common_host: None, .. } => {
             "On RoCE, a failure at the first transfer usually means the wrong GID: pick the RoCE v2 entry with a routable \
              address from `show_gids`, and set NCCL_IB_GID_INDEX. Otherwise test the path with `ib_write_bw`."
         }
-        Story::TransportHang { is_first_over_peer_access: true, .. } => {
+        FaultDetail::TransportHang { is_first_over_peer_access: true, .. } => {
             "The very first call hung, on channels that go straight from GPU to GPU: suspect PCIe ACS or the IOMMU. If \
              NCCL_P2P_DISABLE=1 cures it, turn ACS off or boot with iommu=pt."
         }
-        Story::Ended { silence: Some(_), .. } => {
+        FaultDetail::Ended { silence: Some(_), .. } => {
             "If it hung, more time would not help. Start it under `ranklens run`, which names the rank within a minute of \
              the next hang."
         }
-        Story::PeerFailed(_) => {
+        FaultDetail::PeerFailed(_) => {
             "Look with `nvidia-smi` on {host} for another process on that GPU, such as one that an earlier run left."
         }
         _ => return None,

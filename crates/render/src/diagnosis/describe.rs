@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use ranklens_diagnose::story::{self, Story};
-use ranklens_diagnose::{Fate, Kind, Outcome, Reason, State, Verdict};
+use ranklens_diagnose::fault_detail::{self, FaultDetail};
+use ranklens_diagnose::{Disposition, Kind, Outcome, Reason, State, Verdict};
 use ranklens_model::{Rank, Scope};
 
 use super::events::{self, IN_ROW, IN_SENTENCE};
 use super::notes::{self, located};
 use super::result::{
-    Confidence, Diagnosis, Exhibit, Finding, Hypothesis, Moment, Party, RankState, RanksInState, Role, StackGroup,
+    Citation, Confidence, Diagnosis, Finding, Hypothesis, Moment, Party, RankState, RanksInState, Role, StackGroup,
     Stall, Status,
 };
 use super::words::{capitalised, name, ranks_of};
-use super::{advice, stories};
+use super::{advice, summaries};
 
 /// The most consequences that get a note, and the most stacks that are listed.
 const MOST_CONSEQUENCES: usize = 3;
@@ -53,12 +53,14 @@ pub fn describe(verdict: &Verdict<'_>) -> Diagnosis {
 
 /// Every hypothesis of a verdict, and why it was kept or dropped.
 pub fn explain(verdict: &Verdict<'_>) -> Vec<Hypothesis> {
-    let hypothesis = |(one, fate): &(ranklens_diagnose::Finding<'_>, Fate)| {
-        let reason = match *fate {
-            Fate::Root if verdict.outcome == Outcome::Doubtful => "dropped: the text of a log is in doubt".to_owned(),
-            Fate::Root => "kept: nothing explains it".to_owned(),
-            Fate::Merged(other) => format!("merged into {}, which is about the same rank", other + 1),
-            Fate::Explained(other, reason) => {
+    let hypothesis = |(one, disposition): &(ranklens_diagnose::Finding<'_>, Disposition)| {
+        let reason = match *disposition {
+            Disposition::Root if verdict.outcome == Outcome::Doubtful => {
+                "dropped: the text of a log is in doubt".to_owned()
+            }
+            Disposition::Root => "kept: nothing explains it".to_owned(),
+            Disposition::Merged(other) => format!("merged into {}, which is about the same rank", other + 1),
+            Disposition::Explained(other, reason) => {
                 let why = match reason {
                     Reason::Earlier => "came first",
                     Reason::Deeper => "would bring this about",
@@ -75,7 +77,7 @@ pub fn explain(verdict: &Verdict<'_>) -> Vec<Hypothesis> {
             kind: one.kind.map(Kind::name),
             confidence: confidence(one),
             ranks: ranks_of(verdict.job, &one.culprits),
-            summary: stories::summary(verdict, one),
+            summary: summaries::summary(verdict, one),
             kept: reason.starts_with("kept"),
             reason,
         }
@@ -93,15 +95,15 @@ fn confidence(one: &ranklens_diagnose::Finding<'_>) -> Confidence {
 
 fn finding(verdict: &Verdict<'_>, one: &ranklens_diagnose::Finding<'_>, kind: Kind) -> Finding {
     let job = verdict.job;
-    let party = |party: &story::Party<'_>| {
+    let party = |party: &fault_detail::Party<'_>| {
         let awaited =
             if party.waits_for.is_empty() { String::new() } else { format!(" for {}", name(job, &party.waits_for)) };
         let is_plural = party.members.len() > 1 || (party.members.is_empty() && one.count > 1);
         Party {
             role: match party.role {
-                story::Role::Culprit => Role::Culprit,
-                story::Role::Waiting => Role::Waiting,
-                story::Role::Involved => Role::Involved,
+                fault_detail::Role::Culprit => Role::Culprit,
+                fault_detail::Role::Waiting => Role::Waiting,
+                fault_detail::Role::Involved => Role::Involved,
             },
             name: if party.members.is_empty() && is_plural {
                 format!("{} processes", one.count)
@@ -114,15 +116,15 @@ fn finding(verdict: &Verdict<'_>, one: &ranklens_diagnose::Finding<'_>, kind: Ki
             site: party.site.as_ref().map(ToString::to_string),
         }
     };
-    let exhibit = |exhibit: &story::Exhibit| Exhibit {
-        record: located(job, &exhibit.evidence),
-        rank: exhibit.who.and_then(|who| who.rank(job)),
+    let citation = |citation: &fault_detail::Citation| Citation {
+        record: located(job, &citation.evidence),
+        rank: citation.who.and_then(|who| who.rank(job)),
     };
-    let mut summary = stories::summary(verdict, one);
+    let mut summary = summaries::summary(verdict, one);
     // A look's own sentence has the time, and after a failure the waiting is only a consequence.
     let is_hang = one.stops_job
         && one.sighting.is_none_or(|event| event.sighting().is_some_and(|seen| seen.stalled_for.is_none()))
-        && !matches!(one.story, Story::Failed(_) | Story::Ended { .. } | Story::Connection { .. });
+        && !matches!(one.detail, FaultDetail::Failed(_) | FaultDetail::Ended { .. } | FaultDetail::Connection { .. });
     if let (Some(stall), true) = (&verdict.stall, is_hang) {
         summary = format!("{summary} {}", events::stall(stall));
     }
@@ -135,7 +137,7 @@ fn finding(verdict: &Verdict<'_>, one: &ranklens_diagnose::Finding<'_>, kind: Ki
         waiting: ranks_of(job, &one.waiting),
         summary,
         parties: one.parties.iter().map(party).collect(),
-        evidence: one.exhibits.iter().map(exhibit).collect(),
+        evidence: one.citations.iter().map(citation).collect(),
         next_steps: vec![advice::next_step(verdict, one, kind)],
     }
 }
@@ -150,20 +152,19 @@ fn all_notes(verdict: &Verdict<'_>) -> Vec<String> {
         ));
     }
     if let Outcome::Unexplained(index) = verdict.outcome {
-        let first = verdict.hypotheses[index].0.exhibits.first().map(|exhibit| located(job, &exhibit.evidence));
+        let first = verdict.hypotheses[index].0.citations.first().map(|citation| located(job, &citation.evidence));
         notes.extend(first.map(|first| format!("The first sign of trouble is at {first}: {}", first.text)));
     }
-    let is_worth_a_note = |(one, fate): &&(ranklens_diagnose::Finding<'_>, Fate)| {
-        let is_stated =
-            matches!(one.story, Story::Failed(event) | Story::Connection { event, .. } if event.failure().is_some());
-        matches!(fate, Fate::Explained(..))
+    let is_worth_a_note = |(one, disposition): &&(ranklens_diagnose::Finding<'_>, Disposition)| {
+        let is_stated = matches!(one.detail, FaultDetail::Failed(event) | FaultDetail::Connection { event, .. } if event.failure().is_some());
+        matches!(disposition, Disposition::Explained(..))
             && verdict.outcome == Outcome::Fault
-            && (is_stated || matches!(one.story, Story::Ended { .. }) && one.kind == Some(Kind::TimeLimit))
+            && (is_stated || matches!(one.detail, FaultDetail::Ended { .. }) && one.kind == Some(Kind::TimeLimit))
     };
     let consequences = verdict.hypotheses.iter().filter(is_worth_a_note).take(MOST_CONSEQUENCES);
-    notes.extend(consequences.map(|(one, _)| match one.story {
-        Story::Ended { .. } => "The scheduler later ended the job at its time limit.".to_owned(),
-        _ => format!("Not taken for the cause: {}", stories::summary(verdict, one)),
+    notes.extend(consequences.map(|(one, _)| match one.detail {
+        FaultDetail::Ended { .. } => "The scheduler later ended the job at its time limit.".to_owned(),
+        _ => format!("Not taken for the cause: {}", summaries::summary(verdict, one)),
     }));
     notes.extend(verdict.notes.iter().map(|note| notes::note(job, note)));
     notes.extend(job.notes.iter().cloned());

@@ -1,6 +1,6 @@
 //! What an event says of its subject, to follow the subject's name.
 
-use ranklens_diagnose::story::{Doing, Setting};
+use ranklens_diagnose::fault_detail::{Doing, Setting};
 use ranklens_model::{Activity, Class, End, Event, Failure, Job, Scope, Sighting, Stage, Task, What};
 
 use super::words::{duration, name_call, name_groups, quote};
@@ -13,7 +13,7 @@ pub(super) const IN_ROW: usize = 56;
 pub(super) fn doing(job: &Job, doing: &Doing<'_>, is_plural: bool, awaited: &str) -> String {
     let (is, waits) = if is_plural { ("are", "wait") } else { ("is", "waits") };
     match doing {
-        Doing::Said(event) => said(event, is_plural, IN_ROW),
+        Doing::Logged(event) => said(event, is_plural, IN_ROW),
         Doing::Called(signature) => format!("called {signature}"),
         Doing::LastFinished(call) => format!("last finished {}", name_call(job, call, 1)),
         Doing::LastIssued(call) => format!("last issued {}", name_call(job, call, 1)),

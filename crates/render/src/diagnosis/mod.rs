@@ -5,13 +5,13 @@ mod describe;
 mod events;
 mod notes;
 mod result;
-mod stories;
+mod summaries;
 mod text;
 mod words;
 
 pub use self::describe::{describe, explain};
 pub use self::result::{
-    Confidence, Diagnosis, Exhibit, Finding, Hypothesis, Moment, Party, RankState, RanksInState, Role, StackGroup,
+    Citation, Confidence, Diagnosis, Finding, Hypothesis, Moment, Party, RankState, RanksInState, Role, StackGroup,
     Stall, Status,
 };
 pub use self::text::text;

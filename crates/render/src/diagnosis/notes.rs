@@ -1,13 +1,13 @@
 //! What is said where there is no finding, and the notes that go with any verdict.
 
-use ranklens_diagnose::story::Story;
+use ranklens_diagnose::fault_detail::FaultDetail;
 use ranklens_diagnose::{Note, Outcome, Verdict};
 use ranklens_model::units::counted;
 use ranklens_model::{Event, Evidence, Job, What, name_ranks};
 
 use super::events::{IN_ROW, said};
 use super::words::{agreeing, capitalised, name};
-use super::{advice, stories};
+use super::{advice, summaries};
 
 const COLLECT_ALL: &str = "Give ranklens the files of every host, with the job's standard error.";
 const SEPARATE_FILES: &str = "Give each process a log of its own with NCCL_DEBUG_FILE=nccl.%h.%p.log.";
@@ -32,7 +32,7 @@ pub(super) fn without_finding(verdict: &Verdict<'_>) -> (String, Vec<String>) {
     };
     let (summary, step) = match verdict.outcome {
         Outcome::Fault => ("", ""),
-        Outcome::Well(index) => return (stories::summary(verdict, &verdict.hypotheses[index].0), Vec::new()),
+        Outcome::Well(index) => return (summaries::summary(verdict, &verdict.hypotheses[index].0), Vec::new()),
         Outcome::CallsMatch(calls) => {
             let ranks = counted(job.world_size.map_or(job.processes.len(), |size| size as usize), "rank");
             let what = if calls == 0 {
@@ -44,16 +44,16 @@ pub(super) fn without_finding(verdict: &Verdict<'_>) -> (String, Vec<String>) {
         }
         Outcome::Unexplained(index) => {
             let one = &verdict.hypotheses[index].0;
-            let step = match one.story {
-                Story::Ended { .. } => {
+            let step = match one.detail {
+                FaultDetail::Ended { .. } => {
                     "If it was interrupted because it hung, take `ranklens snapshot` first next time.".to_owned()
                 }
-                Story::Unexplained(Event { what: What::LostPeer(Some(host)), .. }) => {
+                FaultDetail::Unexplained(Event { what: What::LostPeer(Some(host)), .. }) => {
                     format!("Give ranklens the standard error of the ranks on {host}, and its `dmesg -T`.")
                 }
                 _ => more,
             };
-            return (stories::summary(verdict, one), vec![step]);
+            return (summaries::summary(verdict, one), vec![step]);
         }
         Outcome::Failed => ("The job failed or was ended, but nothing here shows why.", &*more),
         Outcome::Doubtful => (

@@ -92,7 +92,7 @@ pub struct Finding {
     /// Who was doing what, with ranks that did the same folded together.
     pub parties: Vec<Party>,
     /// The records that show it, the most telling first.
-    pub evidence: Vec<Exhibit>,
+    pub evidence: Vec<Citation>,
     /// What to do.
     pub next_steps: Vec<String>,
 }
@@ -100,7 +100,7 @@ pub struct Finding {
 /// A record that bears out a finding.
 #[derive(Debug, Clone, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Exhibit {
+pub struct Citation {
     /// Its place and its text.
     #[serde(flatten)]
     pub record: Evidence,

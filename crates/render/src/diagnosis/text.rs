@@ -1,6 +1,6 @@
 //! A diagnosis as text.
 
-use super::result::{Diagnosis, Exhibit, Finding, Hypothesis, Status};
+use super::result::{Citation, Diagnosis, Finding, Hypothesis, Status};
 use crate::text::{self, labelled, paragraph, printable, short_table, shortened};
 
 /// The most characters of a record that the short form quotes.
@@ -73,9 +73,9 @@ fn finding(finding: &Finding, most_rows: usize, verbose: bool) -> String {
     out + &next_steps(&finding.next_steps)
 }
 
-fn quote(exhibit: &Exhibit, verbose: bool) -> String {
-    let rank = exhibit.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
-    let (place, mut text) = (printable(&format!("{}{rank}", exhibit.record)), printable(&exhibit.record.text));
+fn quote(citation: &Citation, verbose: bool) -> String {
+    let rank = citation.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
+    let (place, mut text) = (printable(&format!("{}{rank}", citation.record)), printable(&citation.record.text));
     if let Some((end, _)) = text.char_indices().nth(LONGEST_QUOTE).filter(|_| !verbose) {
         text.replace_range(end.., "...");
     }

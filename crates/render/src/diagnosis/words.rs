@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ranklens_diagnose::Who;
-use ranklens_diagnose::story::CallName;
+use ranklens_diagnose::fault_detail::CallName;
 use ranklens_model::units::counted;
 use ranklens_model::{CommunicatorId, Job, Rank, SECOND, name_ranks};
 

@@ -100,7 +100,7 @@ impl Report<'_> {
             job: self.diagnosis?.1,
             blamed: self.ranks_in_findings(|finding| &finding.ranks),
             waiting: self.ranks_in_findings(|finding| &finding.waiting),
-            cited: cited.into_iter().map(|(_, record)| record).map(|exhibit| &exhibit.record).collect(),
+            cited: cited.into_iter().map(|(_, record)| record).map(|citation| &citation.record).collect(),
         })
     }
 

@@ -34,14 +34,14 @@ pub(super) type Pair = [usize; 2];
 /// The pairs of each round, from the results of those before.
 pub(super) struct Rounds {
     pairing: Pairing,
-    hosts: Vec<Standing>,
+    hosts: Vec<HostRecord>,
     done: usize,
     pairs: usize,
     failures: usize,
 }
 
 #[derive(Clone, Default)]
-struct Standing {
+struct HostRecord {
     pairs: usize,
     last_partner: Option<usize>,
     /// The bandwidth of its best pair: 0 before one has finished.
@@ -52,7 +52,13 @@ struct Standing {
 
 impl Rounds {
     pub(super) fn new(pairing: Pairing, hosts: usize) -> Self {
-        Self { pairing: pairing.among(hosts), hosts: vec![Standing::default(); hosts], done: 0, pairs: 0, failures: 0 }
+        Self {
+            pairing: pairing.among(hosts),
+            hosts: vec![HostRecord::default(); hosts],
+            done: 0,
+            pairs: 0,
+            failures: 0,
+        }
     }
 
     /// The pairs of the next round, if there is one.
@@ -93,7 +99,7 @@ impl Rounds {
         if self.failures * RARE_FAILURES > self.pairs {
             return Vec::new();
         }
-        let is_failing = |host: &Standing| !host.is_left_out && host.failures_in_a_row >= MOST_FAILURES_IN_A_ROW;
+        let is_failing = |host: &HostRecord| !host.is_left_out && host.failures_in_a_row >= MOST_FAILURES_IN_A_ROW;
         let failing: Vec<usize> = (0..self.hosts.len()).filter(|host| is_failing(&self.hosts[*host])).collect();
         failing.iter().for_each(|host| self.hosts[*host].is_left_out = true);
         failing

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use super::judge::Oracle;
+use super::judge::VerdictSource;
 use crate::folder::Folder;
 use crate::verdict::{Diagnoser, Verdict};
 
@@ -25,7 +25,7 @@ impl Background {
     }
 }
 
-impl Oracle for Background {
+impl VerdictSource for Background {
     fn ask(&mut self, with_output: bool) {
         let (diagnoser, ranks, whole) = (Arc::clone(&self.diagnoser), self.ranks.clone(), self.whole.clone());
         let (done, pending) = mpsc::channel();

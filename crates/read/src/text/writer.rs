@@ -1,44 +1,19 @@
 //! What one writer is in the middle of saying. Lines of many writers are mixed, so each has a state of its own.
 
-use std::hash::BuildHasher;
-
-use ranklens_model::{Class, Clock, Event, Failure, Names, Reporter, Scope, Severity, Sighting, Subject, Time, What};
-use rustc_hash::FxBuildHasher;
+use ranklens_model::{Class, Clock, Event, Failure, Names, Scope, Severity, Sighting, Subject, What};
 
 use super::chain;
-use super::events::{Cursor, Events};
-use super::prefix::Prefix;
+use super::events::Events;
+use super::line::{Heading, Line};
 use super::stack_dump::{self, Dump};
 use super::traceback::{self, Link, Traceback};
 use crate::catalogue::{self, About, Context, Entry, Match, Says, frames, own_words};
-use crate::words::{number_after, position_after};
 
 /// For how many of a writer's lines a message can be continued, explained or followed by its traceback.
 const MEMORY: u8 = 16;
 
-/// Ray prints this in place of the like messages of other ranks.
-const ABRIDGED: &str = "x across cluster]";
-
-/// One message, without its prefixes.
-pub(super) struct Line<'a> {
-    pub(super) prefix: &'a Prefix,
-    pub(super) text: &'a str,
-    pub(super) cursor: &'a Cursor,
-}
-
-/// Whose a traceback is, and what it means for them.
-#[derive(Clone)]
-struct Heading {
-    subject: Subject,
-    is_own: bool,
-    /// `None` where the traceback's own shape must tell.
-    severity: Option<Severity>,
-    /// A logger gives a time only to a traceback's first line.
-    time: Option<Time>,
-}
-
 #[derive(Default)]
-pub(super) struct Voice {
+pub(super) struct WriterState {
     /// Its last error or stack, which later lines may still add to.
     error: Option<Event>,
     /// How the next exception is tied to that error.
@@ -56,7 +31,7 @@ pub(super) struct Voice {
     listed: Names,
 }
 
-impl Voice {
+impl WriterState {
     /// Whether it has nothing to remember.
     pub(super) fn is_idle(&self) -> bool {
         let is_reading = self.traceback.is_some() || self.dump.is_some() || self.continued.is_some();
@@ -351,52 +326,5 @@ impl Voice {
             About::Job => (Scope::Job, Names::default()),
         };
         (Subject { scope, names, ..Subject::default() }, found.entry.row.about == About::Writer)
-    }
-}
-
-impl Line<'_> {
-    fn writer(&self) -> Subject {
-        let mut names = self.prefix.first_line.clone().or(&self.prefix.names);
-        // PyTorch's process groups open their messages with `[Rank 3]` or `[PG 1 Rank 3]`.
-        let tag = self
-            .text
-            .trim_start()
-            .trim_start_matches("what():  ")
-            .strip_prefix('[')
-            .and_then(|text| text.split_once(']'));
-        names.position = tag.and_then(|(tag, _)| position_after(tag, "Rank "));
-        Subject { names, ..Subject::default() }
-    }
-
-    /// PyTorch tags a traceback with the rank only when its exception is not caught, or when a logger prints it.
-    fn heading(&self) -> Heading {
-        let is_tagged =
-            self.prefix.names.rank.is_some() && !self.prefix.is_logged && self.text.starts_with(traceback::OPENING);
-        let severity = is_tagged.then_some(Severity::Fatal);
-        Heading { subject: self.writer(), is_own: true, severity, time: self.prefix.time }
-    }
-
-    pub(super) fn event(
-        &self,
-        subject: Subject,
-        is_subject: bool,
-        producer: &'static str,
-        what: What,
-        severity: Severity,
-        start: usize,
-    ) -> Event {
-        let reporter = Reporter {
-            producer,
-            id: FxBuildHasher.hash_one(&self.prefix.names),
-            thread: self.prefix.thread,
-            is_subject,
-        };
-        let (when, evidence) = (self.cursor.when(self.prefix.time), self.cursor.evidence(self.text, start));
-        let mut event = Event::new(subject, reporter, when, what, severity, evidence);
-        if self.text.ends_with(ABRIDGED) {
-            event.is_abridged = true;
-            event.repeats += number_after::<u32>(self.text, "[repeated ").unwrap_or(0).min(1 << 20).saturating_sub(1);
-        }
-        event
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ranklens_align::Difference;
-use ranklens_diagnose::story::{Absence, Deviation, Setting, Story, TieBreak};
+use ranklens_diagnose::fault_detail::{Absence, Deviation, FaultDetail, Setting, TieBreak};
 use ranklens_diagnose::{Finding, State, Verdict, Who};
 use ranklens_model::units::counted;
 use ranklens_model::{Activity, Class, End, Event, Job, ProcessId, QuotedCall, Scope, What};
@@ -17,13 +17,13 @@ const MOST_CALLS: usize = 3;
 pub(super) fn summary(verdict: &Verdict<'_>, finding: &Finding<'_>) -> String {
     let (job, culprits) = (verdict.job, &finding.culprits);
     let subject = introduce(job, culprits);
-    let sentences = match &finding.story {
-        Story::Failed(event) => failed(job, finding, event),
-        Story::PeerFailed(event) => {
+    let sentences = match &finding.detail {
+        FaultDetail::Failed(event) => failed(job, finding, event),
+        FaultDetail::PeerFailed(event) => {
             let who = if culprits.is_empty() { "one rank".to_owned() } else { subject };
             format!("{who} had less free GPU memory than the others, which said: {}.", words_of(event))
         }
-        Story::Connection { event, common_host, .. } => {
+        FaultDetail::Connection { event, common_host, .. } => {
             let peer = event
                 .failure()
                 .and_then(|failure| failure.peer.as_ref())
@@ -36,15 +36,15 @@ pub(super) fn summary(verdict: &Verdict<'_>, finding: &Finding<'_>) -> String {
             };
             format!("{reporters} {}.{}", said(event, false, IN_SENTENCE), shared.or(peer).unwrap_or_default())
         }
-        Story::Unreachable { address, interface: Some(interface) } => {
+        FaultDetail::Unreachable { address, interface: Some(interface) } => {
             format!("a host offers its peers {address} on {}, which ends inside that host.", interface.name)
         }
-        Story::Unreachable { address, interface: None } => {
+        FaultDetail::Unreachable { address, interface: None } => {
             format!("ranks were told to reach their peers at {address}, which never leaves a host.")
         }
-        Story::Ended { event, silence } => ended(finding, event, *silence),
-        Story::Divergence { .. } | Story::LoneArgument { .. } => divergence(job, finding),
-        Story::StatedMismatch(event) => {
+        FaultDetail::Ended { event, silence } => ended(finding, event, *silence),
+        FaultDetail::Divergence { .. } | FaultDetail::LoneArgument { .. } => divergence(job, finding),
+        FaultDetail::StatedMismatch(event) => {
             let show = |call: &QuotedCall| format!("{} as #{}", call.signature, call.number);
             let calls = match event.failure().map(|failure| &failure.calls[..]) {
                 Some([own, other, ..]) => format!("{} against {}", show(own), show(other)),
@@ -54,7 +54,7 @@ pub(super) fn summary(verdict: &Verdict<'_>, finding: &Finding<'_>) -> String {
                 "the ranks made calls that do not match: {calls}. Whoever noticed may be innocent, and the logs do not show who is not."
             )
         }
-        Story::OddValue { setting, odd, usual } => {
+        FaultDetail::OddValue { setting, odd, usual } => {
             let (verb, [odd, usual]) = (events::having(*setting), [odd, usual].map(|value| quote(value, IN_ROW)));
             let message = if let Setting::Stated(event) = setting {
                 format!(" The message was: {}.", words_of(event))
@@ -66,13 +66,13 @@ pub(super) fn summary(verdict: &Verdict<'_>, finding: &Finding<'_>) -> String {
                 _ => format!("{subject} {verb} {odd}, and the others {usual}.{message}"),
             }
         }
-        Story::OtherCall { odd, usual, others } => {
+        FaultDetail::OtherCall { odd, usual, others } => {
             let [odd, usual] =
                 [(odd, culprits), (usual, others)].map(|(doing, who)| events::doing(job, doing, who.len() > 1, ""));
             format!("{subject} {odd}{}, while {} {usual}.", at_site(finding), name(job, others))
         }
-        Story::Absent(absence) => absent(verdict, finding, absence),
-        Story::Deadlock(members, tie_break) => match (name(job, members), tie_break) {
+        FaultDetail::Absent(absence) => absent(verdict, finding, absence),
+        FaultDetail::Deadlock(members, tie_break) => match (name(job, members), tie_break) {
             (all, _) if culprits.is_empty() => {
                 format!("{all} wait for one another, and nothing shows which left the common order.")
             }
@@ -90,23 +90,25 @@ pub(super) fn summary(verdict: &Verdict<'_>, finding: &Finding<'_>) -> String {
                 )
             }
         },
-        Story::Unanswered => {
+        FaultDetail::Unanswered => {
             format!("{subject} are in sends or receives that nobody answers{}", and_the_waiting(finding))
         }
-        Story::StartUpTimedOut(Some((came, expected))) => {
+        FaultDetail::StartUpTimedOut(Some((came, expected))) => {
             format!("only {came} of {expected} came to the rendezvous. The logs do not show who never joined.")
         }
-        Story::StartUpTimedOut(None) => {
+        FaultDetail::StartUpTimedOut(None) => {
             "the start-up timed out waiting for another rank. The logs do not show which.".to_owned()
         }
-        Story::TransportHang { entered, .. } => format!(
+        FaultDetail::TransportHang { entered, .. } => format!(
             "{} hung in a call that all its {}members had entered with equal arguments. No rank is to blame.",
             name(job, entered),
             if job.world_size_stated { "" } else { "known " }
         ),
-        Story::Unexplained(event) => unexplained(verdict, event),
-        Story::Well(event) if event.sighting().is_some() => "no fault found: the ranks are making progress.".to_owned(),
-        Story::Well(_) => "no fault found: the job finished.".to_owned(),
+        FaultDetail::Unexplained(event) => unexplained(verdict, event),
+        FaultDetail::Well(event) if event.sighting().is_some() => {
+            "no fault found: the ranks are making progress.".to_owned()
+        }
+        FaultDetail::Well(_) => "no fault found: the job finished.".to_owned(),
     };
     // A host's name keeps its case.
     if finding.hosts.iter().any(|host| sentences.starts_with(&**host)) { sentences } else { capitalised(&sentences) }
@@ -118,7 +120,7 @@ fn words_of(event: &Event) -> String {
 
 /// ` at train.py:7 in load`, where the first party has a site.
 fn at_site(finding: &Finding<'_>) -> String {
-    let first = finding.parties.first().filter(|party| party.role != ranklens_diagnose::story::Role::Waiting);
+    let first = finding.parties.first().filter(|party| party.role != ranklens_diagnose::fault_detail::Role::Waiting);
     first.and_then(|party| party.site.as_ref()).map(|site| format!(" at {site}")).unwrap_or_default()
 }
 
@@ -191,10 +193,11 @@ fn ended(finding: &Finding<'_>, event: &Event, silence: Option<i64>) -> String {
 
 fn divergence(job: &Job, finding: &Finding<'_>) -> String {
     let subject = introduce(job, &finding.culprits);
-    let place =
-        |call: &ranklens_diagnose::story::CallName| name_call(job, call, 1).replacen(&format!("{} ", call.op), "", 1);
-    let (sentence, tie_break) = match &finding.story {
-        Story::LoneArgument { call, made, usual, tie_break } => {
+    let place = |call: &ranklens_diagnose::fault_detail::CallName| {
+        name_call(job, call, 1).replacen(&format!("{} ", call.op), "", 1)
+    };
+    let (sentence, tie_break) = match &finding.detail {
+        FaultDetail::LoneArgument { call, made, usual, tie_break } => {
             let witness =
                 if *tie_break == TieBreak::History { "its earlier steps" } else { "the other groups of that kind" };
             return format!(
@@ -202,7 +205,7 @@ fn divergence(job: &Job, finding: &Finding<'_>) -> String {
                 place(call)
             );
         }
-        Story::Divergence { call, odd, deviation, difference, tie_break, others } => {
+        FaultDetail::Divergence { call, odd, deviation, difference, tie_break, others } => {
             let (others, what, place) = (name(job, others), difference.map_or("call", Difference::name), place(call));
             let sentence = match (tie_break, deviation) {
                 (TieBreak::Undecided, _) => {

@@ -6,13 +6,13 @@ use ranklens_model::{Class, Job, Member, Signature, Source};
 
 use super::history;
 use super::odd_one::call_of_other_groups;
+use crate::fault_detail::TieBreak;
 use crate::states::States;
-use crate::story::TieBreak;
 
 /// The most lanes that are looked at. Where more lack a member, the input is too partial for this.
 const MOST_LANES: usize = 64;
 
-pub(crate) struct Lone {
+pub(crate) struct UnmatchedCall {
     pub(crate) member: Member,
     pub(crate) call: usize,
     pub(crate) usual: Signature,
@@ -21,7 +21,7 @@ pub(crate) struct Lone {
 }
 
 /// The one such call, with its lane.
-pub(super) fn find(job: &Job, states: &States<'_>, alignment: &Alignment) -> Option<(usize, Lone)> {
+pub(super) fn find(job: &Job, states: &States<'_>, alignment: &Alignment) -> Option<(usize, UnmatchedCall)> {
     if alignment.source != Source::Dump {
         return None;
     }
@@ -35,7 +35,7 @@ pub(super) fn find(job: &Job, states: &States<'_>, alignment: &Alignment) -> Opt
     found.next().filter(|_| found.next().is_none())
 }
 
-fn last_call(job: &Job, alignment: &Alignment, lane: &Lane, is_reported: bool) -> Option<Lone> {
+fn last_call(job: &Job, alignment: &Alignment, lane: &Lane, is_reported: bool) -> Option<UnmatchedCall> {
     let row = lane.rows - 1;
     let (member, call) = lane.calls(row).next().filter(|(member, call)| call + 1 == job.track(member).calls.len())?;
     let track = job.track(member);
@@ -47,5 +47,5 @@ fn last_call(job: &Job, alignment: &Alignment, lane: &Lane, is_reported: bool) -
     let difference = Difference::between(&usual, track.signature(call))
         .filter(|difference| *difference != Difference::Count || by_history.is_some() || is_reported)?;
     let tie_break = if by_history.is_some() { TieBreak::History } else { TieBreak::OtherGroups };
-    Some(Lone { member: *member, call, usual, difference, tie_break })
+    Some(UnmatchedCall { member: *member, call, usual, difference, tie_break })
 }

@@ -9,7 +9,7 @@ use crate::Who;
 
 /// What happened.
 #[derive(Debug, Clone)]
-pub enum Story<'a> {
+pub enum FaultDetail<'a> {
     /// Processes or hosts failed, or died, as this event states.
     Failed(&'a Event),
     /// Ranks say that a peer is short of something.
@@ -201,7 +201,7 @@ pub enum Role {
 #[derive(Debug, Clone)]
 pub enum Doing<'a> {
     /// What this event says of it.
-    Said(&'a Event),
+    Logged(&'a Event),
     /// It made this call.
     Called(Signature),
     /// Its last call was this, which finished.
@@ -226,14 +226,14 @@ pub enum Doing<'a> {
 
 /// A record that bears out a finding.
 #[derive(Debug, Clone)]
-pub struct Exhibit {
+pub struct Citation {
     /// The record.
     pub evidence: Evidence,
     /// Whom it is about.
     pub who: Option<Who>,
 }
 
-impl Story<'_> {
+impl FaultDetail<'_> {
     /// Whether a message says in its own words what failed.
     pub(crate) fn is_stated_failure(&self) -> bool {
         matches!(self, Self::Failed(event) if event.failure().is_some())
@@ -247,11 +247,11 @@ impl<'a> Party<'a> {
 
     /// Ranks that did what `event` says, where its stack shows.
     pub(crate) fn saying(role: Role, members: Vec<Who>, event: &'a Event) -> Self {
-        Self::new(role, members, Doing::Said(event), event.stack.as_ref().and_then(|stack| stack.site()).as_ref())
+        Self::new(role, members, Doing::Logged(event), event.stack.as_ref().and_then(|stack| stack.site()).as_ref())
     }
 }
 
-impl From<&Event> for Exhibit {
+impl From<&Event> for Citation {
     fn from(event: &Event) -> Self {
         Self { evidence: event.evidence.clone(), who: event.subject.process.map(Who::Process) }
     }
