@@ -1,5 +1,6 @@
 //! Which process each event is about.
 
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -53,6 +54,7 @@ pub(crate) fn complete(events: &mut [Event], processes: &[Process], notes: &mut 
                 .to_owned(),
         );
     }
+    by_first_rank_of_host(events);
     by_local_rank(events, processes);
     by_pid(events, processes);
 }
@@ -139,6 +141,22 @@ fn by_position(events: &mut [Event]) -> bool {
         is_unique && position(event).zip(event.subject.names.rank).is_none_or(|(position, rank)| position.0 == rank.0)
     });
     is_one_group && fill(events, true, |event| position(event).map(|position| Rank(position.0)))
+}
+
+/// Where a file or a task shows the start of one later host's ranks, its local ranks count from the first of those.
+fn by_first_rank_of_host(events: &mut [Event]) {
+    let output = |event: &Event| (event.when.stream, event.subject.names.task);
+    let mut started: FxHashMap<_, BTreeSet<u32>> = FxHashMap::default();
+    for event in events.iter().filter(|event| event.start().is_some_and(|start| start.stage == Stage::Process)) {
+        started.entry(output(event)).or_default().extend(event.subject.names.rank.map(|rank| rank.0));
+    }
+    fill(events, true, |event| {
+        let (ranks, local_rank) = (started.get(&output(event))?, event.subject.names.local_rank?);
+        let (first, count) = (*ranks.first()?, ranks.len() as u32);
+        // Hosts have equally many ranks, so any other run of numbers lacks some.
+        let is_whole_host = first > 0 && first % count == 0 && ranks.last() == Some(&(first + count - 1));
+        (is_whole_host && local_rank < count).then_some(Rank(first + local_rank))
+    });
 }
 
 /// A local rank is the rank where nothing shows a second host. So is a GPU's index, where several are in use.

@@ -65,6 +65,25 @@ fn spawn_relays_the_exception_of_a_local_rank() {
 }
 
 #[test]
+fn lightning_reports_the_exit_of_a_local_rank() {
+    let host = |ranks: std::ops::Range<u32>, world: u32| -> String {
+        ranks
+            .map(|rank| format!("Initializing distributed: GLOBAL_RANK: {rank}, MEMBER: {}/{world}\n", rank + 1))
+            .collect()
+    };
+    let exit =
+        "[rank: 2] Child process with PID 877 terminated with code -9. Forcefully terminating all other processes\n";
+    let blamed = |first: String, second: String| {
+        let files = [("a.log", first), ("b.log", second)].map(|(name, text)| (name.to_owned(), text));
+        diagnose(&files).unwrap().findings[0].ranks.iter().map(|rank| rank.0).collect::<Vec<_>>()
+    };
+    assert_eq!(blamed(host(0..4, 4) + exit, String::new()), [2]);
+    assert_eq!(blamed(host(0..4, 8) + exit, host(4..8, 8)), [2]);
+    assert_eq!(blamed(host(0..4, 8), host(4..8, 8) + exit), [6]);
+    assert_eq!(blamed(String::new(), host(5..8, 8) + exit), [0; 0]);
+}
+
+#[test]
 fn ray_relays_the_exception_of_a_task() {
     let driver = untagged("ray.exceptions.RayTaskError(KeyError): ray::work() (pid=7, ip=10.0.0.1)");
     let files = log(&[driver, "  File \"task.py\", line 2, in work\nKeyError: 'x'\n\nshutting down\n".to_owned()]);

@@ -90,6 +90,8 @@ pub(crate) enum About {
     Writer,
     /// Another process on the writer's host, as in a launcher's report.
     Worker,
+    /// Likewise, where the line's tag of a rank is that process's local rank.
+    TaggedWorker,
     /// A process anywhere, known only by the pattern's fields.
     Named,
     /// The process that earlier lines have listed.

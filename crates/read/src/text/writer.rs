@@ -319,6 +319,10 @@ impl WriterState {
         let (scope, names) = match found.entry.row.about {
             About::Writer => (Scope::Process, names.or(&writer)),
             About::Worker => (Scope::Process, names.or(&host)),
+            About::TaggedWorker => {
+                let tagged = Names { local_rank: writer.rank.map(|rank| rank.0), task: writer.task, ..host };
+                (Scope::Process, names.or(&tagged))
+            }
             About::Named => (Scope::Process, names),
             About::Listed => (Scope::Process, names.or(&self.listed)),
             About::Peer => (Scope::Peer, writer),

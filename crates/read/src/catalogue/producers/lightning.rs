@@ -10,8 +10,7 @@ const DISTRIBUTED: &str = "fabric/utilities/distributed.py";
 pub(super) const PRODUCER: Producer = Producer { name: "Lightning", rows: &[
     // The member is the rank plus one. It does not count arrivals.
     row("GLOBAL_RANK: {rank}, MEMBER: {code}/{world}", Started(Stage::Process), DISTRIBUTED, "Initializing distributed: GLOBAL_RANK: 9, MEMBER: 10/16"),
-    // The parent writes it under the child's local rank, which is its rank on the first host.
-    row("Child process with PID {pid} terminated with code {status}", Exited, "fabric/strategies/launchers/subprocess_script.py", "[rank: 2] Child process with PID 877 terminated with code -9. Forcefully terminating all other processes to avoid zombies"),
+    row("Child process with PID {pid} terminated with code {status}", Exited, "fabric/strategies/launchers/subprocess_script.py", "[rank: 2] Child process with PID 877 terminated with code -9. Forcefully terminating all other processes to avoid zombies").about(About::TaggedWorker),
     row(" in Lightning, but the number of ", Failed(Class::WorldSize), "fabric/plugins/environments/slurm.py", "ValueError: You set `devices=4` in Lightning, but the number of tasks per node configured in SLURM `--ntasks-per-node=1` does not match.").raised()
         .hint("Under Slurm, Lightning needs one task for each GPU: make --ntasks-per-node equal to `devices`, and --nodes equal to `num_nodes`."),
     row("Detected KeyboardInterrupt, attempting", Ended(End::Interrupt), "pytorch/trainer/call.py", "Detected KeyboardInterrupt, attempting graceful shutdown ...").about(About::Job),
