@@ -16,6 +16,13 @@ pub fn explain(input: &Input, meter: &dyn Meter) -> Result<Diagnosis, Error> {
     of_input(input, meter, true)
 }
 
+/// As [`diagnose`], for one file that is held in memory.
+pub fn diagnose_bytes(name: &str, bytes: &[u8]) -> Result<Diagnosis, Error> {
+    let input = Input::new([name]);
+    let attempts = input.link(ranklens_read::read_bytes([(name, bytes)]), Wanted::Evidence)?;
+    of_attempts(&attempts, false).ok_or_else(|| input.nothing_found(Wanted::Evidence, Vec::new()))
+}
+
 fn of_input(input: &Input, meter: &dyn Meter, explains: bool) -> Result<Diagnosis, Error> {
     let attempts = input.load_without_profiles(meter)?;
     let diagnosis = of_attempts(&attempts, explains);

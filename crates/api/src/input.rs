@@ -63,7 +63,7 @@ impl Input {
         ranklens_link::link(profiles, self.world_size).pop()
     }
 
-    fn link(&self, facts: Facts, wanted: Wanted) -> Result<Attempts, Error> {
+    pub(crate) fn link(&self, facts: Facts, wanted: Wanted) -> Result<Attempts, Error> {
         if !is_usable(&facts) {
             return Err(self.nothing_found(wanted, facts.notes));
         }

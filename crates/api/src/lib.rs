@@ -22,7 +22,7 @@ mod usable;
 pub use ranklens_read::{Meter, ProfileOptions};
 
 pub use crate::calibrate::calibrate;
-pub use crate::diagnose::{diagnose, explain};
+pub use crate::diagnose::{diagnose, diagnose_bytes, explain};
 pub use crate::error::{Error, Wanted};
 pub use crate::health::health;
 pub use crate::input::{Attempts, Input, keep_inputs};

@@ -40,7 +40,11 @@ impl Args {
         let (look, warnings) = ranklens_capture::snapshot(self.pid, folder)?;
         warnings.iter().for_each(|warning| console.warn(warning));
         // Other hosts may be writing beside it, so the verdict is on this host's look alone.
-        let diagnosis = ranklens_api::diagnose(&Input::new([look]), &())?;
+        let diagnosis = match self.output {
+            Some(_) => ranklens_api::diagnose(&Input::new([look]), &())?,
+            // The file is about to go, so the evidence must not point at it.
+            None => ranklens_api::diagnose_bytes("snapshot", &std::fs::read(&look).context("cannot read the look")?)?,
+        };
         console.result(&diagnosis, || ranklens_render::diagnosis::text(&diagnosis, console.verbose))?;
         Ok(super::diagnose::outcome(diagnosis.status))
     }

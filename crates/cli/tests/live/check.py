@@ -168,6 +168,8 @@ def snapshot() -> None:
     until(Path("fault").exists)
     names_rank_1(verdict(1, "snapshot", "--pid", str(job.pid), "-o", "saved"), "fetch_shard")
     names_rank_1(verdict(1, "diagnose", "saved"), "fetch_shard")
+    unsaved = verdict(1, "snapshot", "--pid", str(job.pid))
+    assert {record["file"] for record in unsaved["findings"][0]["evidence"]} == {"snapshot"}, unsaved
     assert job.poll() is None
 
 
