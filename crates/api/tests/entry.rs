@@ -53,3 +53,12 @@ fn an_output_may_lie_among_the_inputs_but_not_replace_one() {
     assert!(ranklens_api::keep_inputs(&inputs, [&example("report.html")]).is_ok());
     assert!(matches!(ranklens_api::keep_inputs(&inputs, [&example("wrong-size.log")]), Err(Error::OutputIsInput(_))));
 }
+
+#[test]
+fn the_time_line_of_a_watched_job_has_the_stall_before_its_consequences() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../corpus/live/cancelled_after_hang");
+    let diagnosis = ranklens_api::diagnose(&Input::new([folder]), &()).unwrap();
+    let line = |words| diagnosis.timeline.iter().position(|moment| moment.summary.contains(words)).expect(words);
+    assert!(line("Rank 1 is blocked loading data") < line("lost a peer"));
+    assert!(line("Rank 1 is blocked loading data") < line("cancelled"));
+}

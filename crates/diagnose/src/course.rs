@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use ranklens_model::{End, Event, Scope, Stage, Time, What};
+use ranklens_model::{End, Event, Scope, Severity, Stage, Time, What};
 use rustc_hash::FxHashMap;
 
 use crate::case::Case;
@@ -71,12 +71,13 @@ pub(crate) fn timeline<'a>(case: &Case<'a, '_>) -> Vec<Moment<'a>> {
     });
     let trouble =
         states.failures.iter().chain(complaints).chain(&states.deaths).chain(&states.ends).copied().chain(clean_ups);
+    let is_in_stall = |event: &&Event| event.sighting().is_some_and(|seen| seen.stalled_for > Some(0));
+    let looks = states.sightings.iter().flatten().copied().filter(is_in_stall);
     let mut alike: FxHashMap<_, Vec<&Event>> = FxHashMap::default();
-    for event in milestones.into_iter().flatten().chain(trouble) {
-        alike
-            .entry((discriminant(&event.what), event.failure().map(|failure| failure.class), event.end()))
-            .or_default()
-            .push(event);
+    for event in milestones.into_iter().flatten().chain(looks).chain(trouble) {
+        let seen = event.sighting().map(|seen| (discriminant(&seen.activity), seen.waits, event.task()));
+        let key = (discriminant(&event.what), event.failure().map(|failure| failure.class), event.end(), seen);
+        alike.entry(key).or_default().push(event);
     }
     let moment = |events: Vec<&'a Event>| {
         let members = distinct(events.iter().filter_map(|event| event.subject.process).map(Who::Process));
@@ -85,11 +86,16 @@ pub(crate) fn timeline<'a>(case: &Case<'a, '_>) -> Vec<Moment<'a>> {
     let mut moments: Vec<Moment<'_>> = alike.into_values().filter_map(moment).collect();
     // The order is partial, so they are sorted by how many others are known to come before each.
     let firsts: Vec<&Event> = moments.iter().map(|moment| moment.event).collect();
-    moments.sort_by_cached_key(|moment| {
-        (
-            firsts.iter().filter(|other| order::before(other, moment.event) == Some(true)).count(),
-            moment.event.evidence.text.clone(),
-        )
+    let is_look = |event: &Event| event.sighting().is_some();
+    moments.sort_by_cached_key(|Moment { event, members }| {
+        // Where no clock tells, a process was seen alive before it failed or ended.
+        let was_seen = |other: &Event| {
+            is_look(other)
+                && (event.end().is_some() || event.severity >= Severity::Error)
+                && other.subject.process.is_some_and(|process| members.contains(&Who::Process(process)))
+        };
+        let is_earlier = |other: &&&Event| order::before(other, event).unwrap_or_else(|| was_seen(other));
+        (firsts.iter().filter(is_earlier).count(), !is_look(event), event.evidence.text.clone())
     });
     moments.truncate(MOST_MOMENTS);
     moments
