@@ -225,3 +225,14 @@ fn pieces(text: &str) -> Vec<(bool, String)> {
     }
     text.split('`').enumerate().map(|(index, piece)| (index % 2 == 1, piece.to_owned())).collect()
 }
+
+/// A long headline's first clause and the rest, which is mostly an error's own words and is set smaller.
+fn split_headline(headline: &str) -> (&str, &str) {
+    /// So many characters fill five lines of a phone.
+    const LONGEST_WHOLE: usize = 140;
+    let end = [": ", ". "].into_iter().filter_map(|mark| headline.find(mark)).min();
+    match end {
+        Some(end) if headline.chars().count() > LONGEST_WHOLE => (&headline[..=end], &headline[end + 2..]),
+        _ => (headline, ""),
+    }
+}

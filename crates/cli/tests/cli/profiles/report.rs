@@ -149,3 +149,12 @@ fn the_time_line_and_the_stacks_begin_with_the_culprit() {
     assert!(stacks.contains("is first. rank 2 ") && stacks.contains("ranks 0,1,3 "), "{stacks}");
     assert_eq!(stacks.matches("train.py:90 in").count(), 1, "{stacks}");
 }
+
+#[test]
+fn a_long_error_is_set_apart_from_the_headline() {
+    let error = format!("ValueError: {}", "the shard has no index, ".repeat(8));
+    let folder = Folder::with(&[("job.log", &traceback(2, "line 12, in read_shard", &error))]);
+    folder.run("report job.log", 0);
+    let page = fs::read_to_string(folder.path().join("report.html")).unwrap();
+    assert!(page.contains("<h1>Rank 2 raised ValueError: <small>the shard has no index, "), "{page}");
+}
