@@ -37,7 +37,7 @@ fn an_earlier_report_among_the_inputs_changes_nothing_and_an_input_is_never_over
 fn page_text(files: &[(&str, &str)], inputs: &str) -> String {
     let folder = Folder::with(files);
     folder.run(&format!("report {inputs}"), 0);
-    let page = fs::read_to_string(folder.path().join("report.html")).unwrap();
+    let page = fs::read_to_string(folder.path().join("report.html")).unwrap().replace("<wbr>", "");
     let text = |tagged: &str| {
         let (tag, text) = tagged.split_once('>').unwrap_or_default();
         let class = tag.strip_prefix("td class=\"").and_then(|classes| classes.split(' ').next());
