@@ -66,6 +66,20 @@ fn mindspeed_s_figures_are_reproduced_or_its_crash_is_explained() {
 }
 
 #[test]
+fn random_profiles_give_mindspeed_s_own_results() {
+    let cases = include_str!("../../../../../corpus/mindspeed/results.jsonl");
+    for case in cases.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()) {
+        let [profile, flags] = ["profile", "flags"].map(|key| case[key].as_str().unwrap());
+        let output =
+            Folder::with(&[]).json(&format!("profile @/../corpus/mindspeed/{profile} --method mindspeed {flags}"));
+        for (field, expected) in case["results"].as_object().unwrap() {
+            let found = output.pointer(&format!("/ranks/0/dimensions/{field}")).and_then(|found| found.as_f64());
+            assert!((found.unwrap() - expected.as_f64().unwrap()).abs() < 1e-6, "{profile} {field}: {found:?}");
+        }
+    }
+}
+
+#[test]
 fn summary_reads_profiles_and_diagnose_passes_them_over() {
     let folder = Folder::with(&[]);
     assert_eq!(folder.json("summary @/slow-rank")["calls"], 16);
