@@ -255,8 +255,23 @@ def slurm() -> None:
     names_rank_1(verdict(1, "diagnose", "evidence/3"), "fetch_shard")
 
 
-def main() -> None:
+def prepare(program: str) -> Path:
+    """Puts the program on the PATH, and returns a folder for all files."""
     assert os.getppid() == 1, "start this through .ci/live"
+    programs = Path(tempfile.mkdtemp())
+    (programs / "ranklens").symlink_to(program)
+    os.environ.update(PATH=f"{programs}:{os.environ['PATH']}", TMPDIR=str(programs), OMP_NUM_THREADS="1")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1", MASTER_PORT="29500")
+    return programs
+
+
+def end_started() -> None:
+    while STARTED:
+        STARTED[-1].terminate()
+        STARTED.pop().wait(PATIENCE_S)
+
+
+def main() -> None:
     usual = [healthy, blocked, snapshot, terminal, nccl_blocked]
     every = [
         *usual,
@@ -270,10 +285,7 @@ def main() -> None:
         nccl_graph,
     ]
     choices = {"all": every} | {check.__name__: [check] for check in [*every, slurm]}
-    programs = Path(tempfile.mkdtemp())
-    (programs / "ranklens").symlink_to(sys.argv[1])
-    os.environ.update(PATH=f"{programs}:{os.environ['PATH']}", TMPDIR=str(programs), OMP_NUM_THREADS="1")
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1", MASTER_PORT="29500")
+    programs = prepare(sys.argv[1])
     for check in [check for name in sys.argv[2:] for check in choices[name]] or usual:
         os.chdir(tempfile.mkdtemp(dir=programs))
         try:
@@ -282,9 +294,7 @@ def main() -> None:
             print(f"FAILED {check.__name__}; its files are in {os.getcwd()}", flush=True)
             subprocess.run("tail -n 60 output slurm-*.out 2>/dev/null", shell=True)
             raise
-        while STARTED:
-            STARTED[-1].terminate()
-            STARTED.pop().wait(PATIENCE_S)
+        end_started()
         print(f"ok {check.__name__}", flush=True)
     shutil.rmtree(programs)
 
