@@ -88,21 +88,6 @@ fn trailing_by_bytes(text: &[u8]) -> Option<(&[u8], u32)> {
     leading::<10, 10>(digits).map(|(value, _)| (rest, value as u32))
 }
 
-/// Where the last word of `text` starts. It is too short for `memrchr` to pay.
-#[inline(always)]
-pub(super) fn last_word(text: &[u8]) -> usize {
-    let mut before = text;
-    while let Some((earlier, last)) = before.split_last_chunk() {
-        let apart = u64::from_le_bytes(*last) ^ (ONES * u64::from(b' '));
-        let spaces = !(((apart & !TOP_BITS) + !TOP_BITS) | apart) & TOP_BITS;
-        if spaces != 0 {
-            return before.len() - spaces.leading_zeros() as usize / 8;
-        }
-        before = earlier;
-    }
-    before.iter().rposition(|byte| *byte == b' ').map_or(0, |space| space + 1)
-}
-
 /// The place of the first `wanted` in `window`, or 16.
 #[inline(always)]
 pub(super) fn place_of(wanted: u8, window: &[u8; 16]) -> usize {
@@ -158,7 +143,6 @@ mod tests {
         fn a_byte_is_found_where_a_search_finds_it(window in prop::array::uniform16(prop_oneof![0x1f..0x23u8, any::<u8>()])) {
             prop_assert_eq!(place_of(b' ', &window), window.iter().position(|byte| *byte == b' ').unwrap_or(16));
             prop_assert_eq!(first_space_is_at::<2>(&window), place_of(b' ', &window) == 2);
-            prop_assert_eq!(last_word(&window[1..]), window[1..].iter().rposition(|byte| *byte == b' ').map_or(0, |at| at + 1));
         }
     }
 }

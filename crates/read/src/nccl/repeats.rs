@@ -8,7 +8,8 @@ use std::hash::Hasher;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::calls::Repeatable;
-use super::{call, digits, record};
+use super::masks::{self, WINDOW};
+use super::{call, record};
 
 /// The most different calls that are remembered, which take 13 MB. More than that are parsed again.
 const MOST_REMEMBERED: usize = 200_000;
@@ -25,48 +26,54 @@ pub(crate) struct CallLine<'a> {
 }
 
 impl<'a> CallLine<'a> {
-    /// The first line of `block`, if it is one of these and has an end, with what precedes its marker.
+    /// The first line of `block`, if it is one of these and has an end, with what precedes its record.
     #[inline(always)]
-    pub(crate) fn first_of(block: &'a [u8], line: u32) -> Option<(Self, Head<'a>)> {
-        // A call record has no other N than its marker's, so one search finds the markers and the end of the line.
-        let next_stop = |from: usize| memchr::memchr2(b'N', b'\n', &block[from..]).map(|at| from + at);
-        let mut marker = next_stop(0)?;
+    pub(crate) fn first_of(block: &'a [u8], line: u32) -> Option<(Self, &'a [u8])> {
+        let mut marker = next_stop(block, 0)?;
         while block[marker] == b'N' && !block[marker..].starts_with(b"NCCL ") {
-            marker = next_stop(marker + 1)?;
+            marker = next_stop(block, marker + 1)?;
         }
         let before_marker = block[..marker].strip_suffix(b" ")?;
         let body_start = block.len() - block[marker..].strip_prefix(b"NCCL INFO ")?.len();
-        let end = next_stop(body_start).filter(|end| block[*end] == b'\n')?;
+        let end = next_stop(block, body_start).filter(|end| block[*end] == b'\n')?;
         let lead = call::parse_lead(&block[body_start..end])?;
-        let head = Head::new(before_marker)?;
+        let start = prefix_start(block, before_marker)?;
         let mut hasher = FxHasher::with_seed(usize::from(lead.count.is_some()));
-        hasher.write(&block[head.author_word..body_start + lead.name.len()]);
+        hasher.write(&block[start..body_start + lead.name.len()]);
         hasher.write(lead.rest);
         let (launches, count) = (lead.launches, lead.count.unwrap_or_default());
-        Some((Self { text: &block[..end], line, launches, count, hash: hasher.finish() }, head))
+        Some((Self { text: &block[..end], line, launches, count, hash: hasher.finish() }, &block[..start]))
     }
 }
 
-/// What stands before a marker: other output, and then `host:pid:tid [dev]`.
-#[derive(Clone, Copy)]
-pub(crate) struct Head<'a> {
-    text: &'a [u8],
-    /// Where the word that ends in `host:pid:tid` starts. The exact start of the host takes far longer to find.
-    pub(crate) author_word: usize,
+/// A call record has no other N than its marker's, so one search finds the markers and the end of the line.
+/// It misses those in the last bytes of a block, whose line is then read as any other is.
+#[inline(always)]
+fn next_stop(block: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let stops = masks::either(block.get(from..)?.first_chunk()?, b'N', b'\n');
+        if stops != 0 {
+            return Some(from + stops.trailing_zeros() as usize);
+        }
+        from += WINDOW;
+    }
 }
 
-impl<'a> Head<'a> {
-    #[inline(always)]
-    fn new(text: &'a [u8]) -> Option<Self> {
-        let author_word = match text {
-            [words @ .., b' ', b'[', b'0'..=b'9', b']'] => digits::last_word(words),
-            _ => record::prefix_start(text)?,
-        };
-        Some(Self { text, author_word })
+/// Where `host:pid:tid [dev]` starts in the `head` of `block`. Its numbers are checked when the line is first parsed.
+#[inline(always)]
+fn prefix_start(block: &[u8], head: &[u8]) -> Option<usize> {
+    let [author @ .., b' ', b'[', b'0'..=b'9', b']'] = head else { return record::prefix_start(head) };
+    let offset = author.len().saturating_sub(WINDOW - 1);
+    let mut separators = !masks::in_name(block[offset..].first_chunk()?) & ((1 << (author.len() - offset)) - 1);
+    for _ in 0..2 {
+        let last = separators.checked_ilog2().filter(|last| author[offset + *last as usize] == b':');
+        let Some(last) = last else { return record::prefix_start(head) };
+        separators ^= 1 << last;
     }
-
-    pub(crate) fn other_output(self) -> &'a [u8] {
-        &self.text[..record::prefix_start(self.text).unwrap_or(self.text.len())]
+    match separators.checked_ilog2() {
+        Some(last) => Some(offset + last as usize + 1),
+        None if offset == 0 => Some(0),
+        None => record::prefix_start(head),
     }
 }
 
@@ -85,5 +92,26 @@ impl Repeats {
     #[inline(always)]
     pub(super) fn recall(&mut self, line: &CallLine<'_>) -> Option<&mut (usize, Repeatable)> {
         self.0.get_mut(&line.hash)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_call_line_starts_where_its_record_does(
+            head in "[ -~]{0,70}[a-zN0-9_-]{1,70}:[0-9]{1,7}:[0-9]{1,7} \\[(-1|[0-9]{1,2})\\]( f, 23)?",
+        ) {
+            let line = head + " NCCL INFO Send: opCount 1 count 4 datatype 7 op 0 root 0 comm 0x5 [nranks=2] stream 0x9";
+            let block = line.clone() + &"\n".repeat(WINDOW);
+            let (call, before) = CallLine::first_of(block.as_bytes(), 0).unwrap();
+            prop_assert_eq!((call.text, before), (line.as_bytes(), record::split(line.as_bytes(), |_| ())));
+        }
     }
 }

@@ -152,6 +152,15 @@ mod tests {
     }
 
     #[test]
+    fn a_message_is_read_though_a_call_is_glued_to_its_last_word() {
+        let text = "torch.OutOfMemoryError: CUDA out of memory.a:1:1 [0] NCCL INFO AllReduce: opCount 0 sendbuff 0x1 \
+                    recvbuff 0x1 count 4 datatype 7 op 0 root 0 comm 0x5 [nranks=2] stream 0x9\n";
+        let facts = read_in_blocks("log".into(), (text.to_owned() + &"\n".repeat(100)).as_bytes(), BLOCK_BYTES);
+        assert_eq!(facts.events[0].failure().map(|failure| failure.class), Some(ranklens_model::Class::GpuMemory));
+        assert_eq!(facts.processes[0].tracks[0].calls.len(), 1);
+    }
+
+    #[test]
     fn the_size_of_blocks_does_not_change_the_result() {
         let call = |pid, count| {
             format!(

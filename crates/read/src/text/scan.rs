@@ -6,8 +6,8 @@ use memchr::memmem::Finder;
 
 use super::{clock, stack_dump, traceback};
 use crate::catalogue::{self, Prefilter};
+use crate::nccl::CallLine;
 use crate::nccl::record::{self, Record};
-use crate::nccl::{CallLine, Head};
 
 /// The last line of a traceback can say anything, so this many lines are kept after each frame and at a block's start.
 pub(super) const LINES_AFTER_LEAD: usize = 48;
@@ -108,24 +108,14 @@ impl<'a> Scanner<'a> {
     /// Takes the calls that `text` begins with, and returns their length.
     #[inline(never)]
     fn scan_calls(&mut self, text: &'a [u8], calls: &mut Vec<CallLine<'a>>) -> usize {
-        let (mut length, mut stamped) = (0, None);
-        while let Some((call, head)) = CallLine::first_of(&text[length..], self.line) {
+        let mut length = 0;
+        while let Some((call, before)) = CallLine::first_of(&text[length..], self.line) {
             length += call.text.len() + 1;
             calls.push(call);
-            if head.author_word < SHORTEST_MESSAGE {
-                stamped = Some((self.line, head));
-            } else {
-                self.note_stamp(stamped.take());
-                self.scan_foreign(head.other_output());
-            }
+            self.scan_before_record(before);
             self.line += 1;
         }
-        self.note_stamp(stamped);
         length
-    }
-
-    fn note_stamp(&mut self, stamped: Option<(u32, Head<'a>)>) {
-        self.stamp = stamped.map(|(line, head)| (line, head.other_output())).or(self.stamp);
     }
 
     /// Returns whether the line holds a record of NCCL.
@@ -138,12 +128,17 @@ impl<'a> Scanner<'a> {
             has_records = true;
             self.items.push((self.line, Item::Nccl(record)));
         });
-        if has_records && foreign.len() < SHORTEST_MESSAGE {
-            self.stamp = Some((self.line, foreign));
+        if has_records {
+            self.scan_before_record(foreign)
         } else {
-            self.scan_foreign(foreign);
+            self.scan_foreign(foreign)
         }
         has_records
+    }
+
+    #[inline(always)]
+    fn scan_before_record(&mut self, text: &'a [u8]) {
+        if text.len() < SHORTEST_MESSAGE { self.stamp = Some((self.line, text)) } else { self.scan_foreign(text) }
     }
 
     fn scan_foreign(&mut self, text: &'a [u8]) {
