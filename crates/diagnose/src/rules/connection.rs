@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 use super::group;
 use crate::Kind;
 use crate::case::{Case, of_class};
+use crate::fault_detail::FaultDetail;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::{POLICY, Support};
-use crate::fault_detail::FaultDetail;
 
 const KINDS: [(Class, Kind, Depth); 4] = [
     (Class::IbRetry, Kind::IbRetryExceeded, Depth::Failure),
@@ -30,7 +30,11 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         let common_host = common_host(case, &events);
         let is_first_on_roce = class == Class::IbRetry
             && job.processes.iter().any(|process| process.setup.uses_roce)
-            && job.processes.iter().flat_map(|process| &process.tracks).all(|track| track.calls.len() < POLICY.first_calls);
+            && job
+                .processes
+                .iter()
+                .flat_map(|process| &process.tracks)
+                .all(|track| track.calls.len() < POLICY.first_calls);
         let support = match common_host {
             Some(_) => Support::Inferred(true),
             None if class != Class::Connect || has_trail || case.states.has_failed => Support::Stated(true),
@@ -38,8 +42,15 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         };
         let hosts: Vec<_> = common_host.iter().filter(|host| case.states.hosts.contains(host)).cloned().collect();
         // Those who report it are only the near ends.
-        let one = Hypothesis { affected: Vec::new(), waiting: one.affected.clone(), is_widespread: false, support, ..one }.blaming(case.processes_on(&hosts));
-        Some(Hypothesis { detail: FaultDetail::Connection { event, common_host, is_first_on_roce }, hosts, drains: class != Class::Connect, ..one })
+        let one =
+            Hypothesis { affected: Vec::new(), waiting: one.affected.clone(), is_widespread: false, support, ..one }
+                .blaming(case.processes_on(&hosts));
+        Some(Hypothesis {
+            detail: FaultDetail::Connection { event, common_host, is_first_on_roce },
+            hosts,
+            drains: class != Class::Connect,
+            ..one
+        })
     };
     KINDS.into_iter().filter_map(hypothesis).collect()
 }
@@ -47,7 +58,11 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
 /// The one host that is at an end of each of several failed paths.
 fn common_host(case: &Case<'_, '_>, events: &[&Event]) -> Option<Arc<str>> {
     let interfaces = case.job.processes.iter().flat_map(|process| {
-        process.setup.interfaces.iter().filter_map(move |interface| Some((&*interface.address.value, process.host.as_ref()?)))
+        process
+            .setup
+            .interfaces
+            .iter()
+            .filter_map(move |interface| Some((&*interface.address.value, process.host.as_ref()?)))
     });
     let owners: FxHashMap<&str, &Arc<str>> = interfaces.collect();
     let ends = |event: &&Event| {

@@ -21,7 +21,8 @@ enum DeathKind {
 }
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
-    let mut by_kind: BTreeMap<DeathKind, Vec<&Event>> = BTreeMap::from([(DeathKind::Crash, case.failures(&[Class::Crash]))]);
+    let mut by_kind: BTreeMap<DeathKind, Vec<&Event>> =
+        BTreeMap::from([(DeathKind::Crash, case.failures(&[Class::Crash]))]);
     for &event in &case.states.deaths {
         let death_kind = match event.end() {
             Some(end) if is_crash(end) => DeathKind::Crash,

@@ -4,11 +4,11 @@ use ranklens_align::{Difference, Lane, LaneKind, Side};
 use ranklens_model::{Basis, Class, Op, Source};
 
 use crate::Kind;
-use crate::calls::{Calls, Detail, Divergence, Disagreement, UnmatchedCall};
+use crate::calls::{Calls, Detail, Disagreement, Divergence, UnmatchedCall};
 use crate::case::{Case, of_class};
-use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
+use crate::fault_detail::{CallName, Deviation, Doing, FaultDetail, Party, Role, TieBreak};
+use crate::hypothesis::{Depth, EvidenceSource, Hypothesis};
 use crate::policy::Support;
-use crate::fault_detail::{CallName, Deviation, Doing, Party, Role, FaultDetail, TieBreak};
 use crate::who::{Who, processes};
 
 /// The most sides that are shown.
@@ -23,10 +23,22 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
                 Detail::Sides(disagreement) => of_sides(case, calls, divergence, disagreement),
                 Detail::UnmatchedCall(unmatched) => of_lone(case, calls, divergence, unmatched),
             };
-            let held_up: Vec<usize> = (0..graph.waits.len()).filter(|wait| graph.waits[*wait].divergence == Some(index)).collect();
-            let stuck: Vec<_> = if divergence.hangs { one.culprits.iter().filter_map(|who| who.process()).collect() } else { Vec::new() };
+            let held_up: Vec<usize> =
+                (0..graph.waits.len()).filter(|wait| graph.waits[*wait].divergence == Some(index)).collect();
+            let stuck: Vec<_> = if divergence.hangs {
+                one.culprits.iter().filter_map(|who| who.process()).collect()
+            } else {
+                Vec::new()
+            };
             graph.add_victims(&case.states, &mut one, &graph.upstream(&stuck, &held_up));
-            all.push(Hypothesis { evidence_source: EvidenceSource::Calls(calls.source()), stops_job: divergence.hangs, ..one }.since(case.first_complaint));
+            all.push(
+                Hypothesis {
+                    evidence_source: EvidenceSource::Calls(calls.source()),
+                    stops_job: divergence.hangs,
+                    ..one
+                }
+                .since(case.first_complaint),
+            );
         }
     }
     all
@@ -36,7 +48,12 @@ fn name(lane: &Lane, row: usize, op: Op) -> CallName {
     CallName { op, number: Some(lane.number(row)), communicator: Some(lane.communicator) }
 }
 
-fn of_sides<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, divergence: &Divergence, disagreement: &Disagreement) -> Hypothesis<'a> {
+fn of_sides<'a>(
+    case: &Case<'a, '_>,
+    calls: &Calls<'_>,
+    divergence: &Divergence,
+    disagreement: &Disagreement,
+) -> Hypothesis<'a> {
     let (lane, sides) = (&calls.graph.alignment.lanes[divergence.lane], &disagreement.sides);
     let members = |side: &Side| processes(side.calls.iter().map(|(column, _)| lane.columns[*column].member.process));
     let difference = sides.get(1).and_then(|odd| Difference::between(&sides[0].signature, &odd.signature));
@@ -46,7 +63,11 @@ fn of_sides<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, divergence: &Divergence,
         deviation: disagreement.deviation,
         difference,
         tie_break: disagreement.tie_break,
-        others: if disagreement.odd.is_some() { members(&sides[0]) } else { processes(disagreement.parties.iter().map(|party| party.0)) },
+        others: if disagreement.odd.is_some() {
+            members(&sides[0])
+        } else {
+            processes(disagreement.parties.iter().map(|party| party.0))
+        },
     };
     let support = support(case, lane, disagreement, divergence.hangs);
     let one = Hypothesis::new(kind(lane, disagreement.deviation, difference), Depth::Disagreement, support, detail);
@@ -54,7 +75,12 @@ fn of_sides<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, divergence: &Divergence,
     for (index, side) in sides.iter().enumerate().take(MOST_SIDES).rev() {
         let (member, call) = (&lane.columns[side.calls[0].0].member, side.calls[0].1);
         let role = if index > 0 && disagreement.odd.is_some() { Role::Culprit } else { Role::Involved };
-        one.parties.push(Party::new(role, members(side), Doing::Called(side.signature), case.job.track(member).site(call)));
+        one.parties.push(Party::new(
+            role,
+            members(side),
+            Doing::Called(side.signature),
+            case.job.track(member).site(call),
+        ));
         one.citations.extend(calls.graph.citation(&case.states, member.process, call, ""));
     }
     if divergence.hangs && disagreement.odd.is_some() {
@@ -63,13 +89,24 @@ fn of_sides<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, divergence: &Divergence,
     one
 }
 
-fn of_lone<'a>(case: &Case<'a, '_>, calls: &Calls<'_>, divergence: &Divergence, unmatched: &UnmatchedCall) -> Hypothesis<'a> {
+fn of_lone<'a>(
+    case: &Case<'a, '_>,
+    calls: &Calls<'_>,
+    divergence: &Divergence,
+    unmatched: &UnmatchedCall,
+) -> Hypothesis<'a> {
     let (lane, track) = (&calls.graph.alignment.lanes[divergence.lane], case.job.track(&unmatched.member));
     let (made, culprit) = (*track.signature(unmatched.call), Who::Process(unmatched.member.process));
     let reports = of_class(&case.states.complaints, &[Class::SizesDiffer]);
-    let detail = FaultDetail::LoneArgument { call: name(lane, divergence.row, made.op), made, usual: unmatched.usual, tie_break: unmatched.tie_break };
+    let detail = FaultDetail::LoneArgument {
+        call: name(lane, divergence.row, made.op),
+        made,
+        usual: unmatched.usual,
+        tie_break: unmatched.tie_break,
+    };
     let kind = kind(lane, Deviation::WrongCall, Some(unmatched.difference));
-    let mut one = Hypothesis::new(kind, Depth::Disagreement, Support::Inferred(!reports.is_empty()), detail).blaming([culprit]);
+    let mut one =
+        Hypothesis::new(kind, Depth::Disagreement, Support::Inferred(!reports.is_empty()), detail).blaming([culprit]);
     one.parties.push(Party::new(Role::Culprit, vec![culprit], Doing::Called(made), track.site(unmatched.call)));
     one.citations.extend(calls.graph.citation(&case.states, unmatched.member.process, unmatched.call, ""));
     one.citing(reports)

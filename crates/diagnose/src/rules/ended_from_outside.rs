@@ -4,10 +4,10 @@ use ranklens_model::{End, Event, Scope, What};
 
 use crate::Kind;
 use crate::case::Case;
+use crate::fault_detail::FaultDetail;
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::{POLICY, Support};
-use crate::fault_detail::FaultDetail;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let ends = &case.states.ends;
@@ -28,7 +28,8 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         Some(End::Interrupt | End::Exit(-2)) => (None, Support::Stated(true)),
         end => (Some(Kind::Preempted), Support::Inferred(end == Some(End::Cancel))),
     };
-    let one = Hypothesis::new(kind, Depth::Outside, support, FaultDetail::Ended { event, silence: silence(case, first) });
+    let one =
+        Hypothesis::new(kind, Depth::Outside, support, FaultDetail::Ended { event, silence: silence(case, first) });
     let hosts = if event.subject.scope == Scope::Host { case.hosts_of(&[event]) } else { Vec::new() };
     vec![Hypothesis { hosts, ..one }.since(Some(first)).citing([event, first])]
 }
@@ -36,7 +37,11 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
 /// For how long no stream had shown any sign of life before `end`, if that is long.
 fn silence(case: &Case<'_, '_>, end: &Event) -> Option<i64> {
     let time = end.when.time?;
-    let is_sign = |event: &&Event| event.when.stream != end.when.stream && event.subject.scope == Scope::Job && matches!(event.what, What::Progress | What::At(_));
+    let is_sign = |event: &&Event| {
+        event.when.stream != end.when.stream
+            && event.subject.scope == Scope::Job
+            && matches!(event.what, What::Progress | What::At(_))
+    };
     let signs = case.job.events.iter().filter(is_sign).map(|event| (event.when.time, &event.when));
     let mut gaps = Vec::new();
     for (own, when) in signs.chain([(None, &end.when)]) {

@@ -9,8 +9,11 @@ use crate::case::Case;
 use crate::hypothesis::{Depth, Hypothesis};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
-    let own = alike(&case.failures(&[Class::Exception, Class::Installation])).into_iter().map(|events| (events, Depth::Failure));
-    let of_victims_too = alike(&case.failures(&[Class::Interruption])).into_iter().map(|events| (events, Depth::Connection));
+    let own = alike(&case.failures(&[Class::Exception, Class::Installation]))
+        .into_iter()
+        .map(|events| (events, Depth::Failure));
+    let of_victims_too =
+        alike(&case.failures(&[Class::Interruption])).into_iter().map(|events| (events, Depth::Connection));
     own.chain(of_victims_too).filter_map(|(events, depth)| hypothesis(case, &events, depth)).collect()
 }
 
@@ -38,7 +41,8 @@ fn hypothesis<'a>(case: &Case<'a, '_>, events: &[&'a Event], depth: Depth) -> Op
     one.is_widespread |= one.count > 1
         && (!case.has_complaints() || (is_scattered && Some(2 * one.count as u32) >= case.job.world_size));
     let has_peers = case.job.world_size != Some(1) || !case.job.world_size_stated;
-    let is_of_a_rank = !one.affected.is_empty() || case.states.has_broken || events[0].subject.names.local_rank.is_some();
+    let is_of_a_rank =
+        !one.affected.is_empty() || case.states.has_broken || events[0].subject.names.local_rank.is_some();
     // The ranks share their software. And where output is kept of one rank alone, the others just exit.
     let is_software_s = events[0].failure().is_some_and(|failure| failure.class == Class::Installation);
     let exits = case.states.deaths.iter().filter(|event| event.end() == Some(End::Exit(1)));

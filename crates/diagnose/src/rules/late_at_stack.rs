@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 
 use crate::Kind;
 use crate::case::Case;
-use crate::hypothesis::{Depth, Hypothesis, EvidenceSource};
+use crate::fault_detail::{Absence, FaultDetail, Party, Role};
+use crate::hypothesis::{Depth, EvidenceSource, Hypothesis};
 use crate::order;
 use crate::policy::{POLICY, Support};
 use crate::states::State;
-use crate::fault_detail::{Absence, Party, Role, FaultDetail};
 use crate::who::Who;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -29,7 +29,9 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
             (State::Waiting(_), _) => waiting += 1,
             (State::Failed(_) | State::Finished, _) | (_, None) => {}
             _ if states.is_seen_waiting(process) => waiting += 1,
-            (_, Some(seen)) if seen.stack.is_some() || matches!(activity(seen), Activity::Idle | Activity::Working) => late.push((process, seen)),
+            (_, Some(seen)) if seen.stack.is_some() || matches!(activity(seen), Activity::Idle | Activity::Working) => {
+                late.push((process, seen))
+            }
             _ => {}
         }
     }
@@ -40,7 +42,8 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
         let path = |seen: &Event| seen.stack.as_ref().filter(|stack| stack.task.is_none()).map(|stack| stack.path());
         let mut counts = FxHashMap::<_, usize>::default();
         late.iter().filter_map(|(_, seen)| path(seen)).for_each(|path| *counts.entry(path).or_default() += 1);
-        let (common, count) = counts.into_iter().max_by_key(|(path, count)| (*count, *path)).filter(|(_, count)| *count > 1)?;
+        let (common, count) =
+            counts.into_iter().max_by_key(|(path, count)| (*count, *path)).filter(|(_, count)| *count > 1)?;
         late.retain(|(_, seen)| path(seen) != Some(common));
         (waiting, is_plain) = (waiting + count, late.iter().all(|(_, seen)| seen.task().is_some()));
     }
@@ -52,10 +55,18 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
         late.retain(|(_, seen)| activity(seen) == Activity::Idle);
     }
     let is_few = !POLICY.is_most(late.len(), late.len() + waiting);
-    let one = Hypothesis::new(Kind::StalledRank, Depth::Absence, Support::Inferred(is_plain && is_few), FaultDetail::Absent(Absence::Stalled));
+    let one = Hypothesis::new(
+        Kind::StalledRank,
+        Depth::Absence,
+        Support::Inferred(is_plain && is_few),
+        FaultDetail::Absent(Absence::Stalled),
+    );
     let first_stack = order::earliest(late.iter().map(|(_, seen)| *seen)).filter(|_| !is_live);
-    let one = Hypothesis { evidence_source: if is_live { EvidenceSource::Live } else { EvidenceSource::Output }, ..one }.since(case.first_complaint.or(first_stack));
-    let mut one = one.citing(late.iter().map(|(_, seen)| *seen)).blaming(late.iter().map(|(process, _)| Who::Process(*process)));
+    let one =
+        Hypothesis { evidence_source: if is_live { EvidenceSource::Live } else { EvidenceSource::Output }, ..one }
+            .since(case.first_complaint.or(first_stack));
+    let mut one =
+        one.citing(late.iter().map(|(_, seen)| *seen)).blaming(late.iter().map(|(process, _)| Who::Process(*process)));
     let mut places = FxHashMap::default();
     for (process, seen) in late {
         let place = *places.entry(seen.stack.as_ref().map(|stack| stack.path())).or_insert(one.parties.len());

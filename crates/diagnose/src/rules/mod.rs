@@ -1,7 +1,36 @@
 //! The registry of rules. A rule is a pure function from the case to hypotheses, in a file of its own. None calls,
 //! edits or outranks another, and their order here means nothing.
 
+mod connection;
+mod deadlock;
+mod death;
+mod divergence;
+mod duplicate_gpu;
+mod ended_from_outside;
+mod exception;
+mod far_ahead;
 mod group;
+mod late_at_stack;
+mod library_error;
+mod lone_caller;
+mod named_absent;
+mod never_joined;
+mod odd_setting;
+mod odd_stack;
+mod own_failure;
+mod peer_failure;
+mod port_down;
+mod set_up;
+mod silence;
+mod stall;
+mod stated_mismatch;
+mod success;
+mod survived_error;
+mod transport_hang;
+mod unanswered_messages;
+mod unexplained;
+mod unreachable_address;
+mod unresponsive;
 
 use crate::case::Case;
 use crate::hypothesis::Hypothesis;
@@ -9,9 +38,9 @@ use crate::policy::POLICY;
 
 type Rule = for<'a> fn(&Case<'a, '_>) -> Vec<Hypothesis<'a>>;
 
+// It does not declare the modules, as rustfmt would then not find them.
 macro_rules! registry {
     ($($name:ident,)*) => {
-        $(mod $name;)*
         const RULES: &[(&str, Rule)] = &[$((stringify!($name), $name::rule),)*];
     };
 }

@@ -4,10 +4,10 @@ use ranklens_model::{Event, Member, Roster, Source};
 
 use crate::Kind;
 use crate::case::Case;
+use crate::fault_detail::{Absence, Doing, FaultDetail, Party, Role};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::{POLICY, Support};
-use crate::fault_detail::{Absence, Doing, Party, Role, FaultDetail};
 use crate::who::{Who, distinct};
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
@@ -16,7 +16,8 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
 
 fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
     let job = case.job;
-    let names_any = |event: &&Event| event.wait().is_some_and(|wait| !wait.absent.is_empty() || !wait.absent_ranks.is_empty());
+    let names_any =
+        |event: &&Event| event.wait().is_some_and(|wait| !wait.absent.is_empty() || !wait.absent_ranks.is_empty());
     let reports: Vec<&Event> = case.states.complaints.iter().copied().filter(names_any).collect();
     let first = order::earliest(reports.iter().copied())?;
     let (wait, waits) = (first.wait()?, || reports.iter().filter_map(|event| event.wait()));
@@ -33,9 +34,15 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
     if culprits.is_empty() {
         return None;
     }
-    let (kind, absence) = if wait.is_start_up { (Kind::MissingRank, Absence::NeverJoined) } else { (Kind::StalledRank, Absence::Named) };
+    let (kind, absence) =
+        if wait.is_start_up { (Kind::MissingRank, Absence::NeverJoined) } else { (Kind::StalledRank, Absence::Named) };
     let is_widespread = POLICY.is_most(culprits.len(), job.world_size.unwrap_or(0) as usize);
-    let one = Hypothesis::new(kind, Depth::Absence, Support::Inferred(is_sure && !is_widespread), FaultDetail::Absent(absence));
+    let one = Hypothesis::new(
+        kind,
+        Depth::Absence,
+        Support::Inferred(is_sure && !is_widespread),
+        FaultDetail::Absent(absence),
+    );
     let mut one = one.since(Some(first)).citing([first].into_iter().chain(reports)).blaming(culprits);
     one.parties.push(Party::new(Role::Culprit, one.culprits.clone(), Doing::InNoCall, None));
     case.add_waiters(&mut one);
@@ -46,8 +53,12 @@ fn hypothesis<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
 fn roster<'a>(case: &Case<'a, '_>, reports: &[&Event]) -> Option<(&'a Roster, bool)> {
     let job = case.job;
     let groups = || job.communicators.iter().filter(|communicator| communicator.source == Source::Message);
-    let members = groups().flat_map(|group| &group.members).map(|member| (member.position, job.processes[member.process].rank));
-    let reporters = reports.iter().map(|event| (event.subject.names.position, event.subject.names.rank)).filter(|(position, _)| position.is_some());
+    let members =
+        groups().flat_map(|group| &group.members).map(|member| (member.position, job.processes[member.process].rank));
+    let reporters = reports
+        .iter()
+        .map(|event| (event.subject.names.position, event.subject.names.rank))
+        .filter(|(position, _)| position.is_some());
     if members.chain(reporters).all(|(position, rank)| position.map(|position| position.0) == rank.map(|rank| rank.0)) {
         return Some((&Roster::Strided { first: 0, stride: 1 }, true));
     }

@@ -3,14 +3,15 @@
 use crate::Kind;
 use crate::calls::Operation;
 use crate::case::Case;
+use crate::fault_detail::{Absence, Doing, FaultDetail, Party, Role};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::order;
 use crate::policy::Support;
-use crate::fault_detail::{Absence, Doing, Party, Role, FaultDetail};
 use crate::who::Who;
 
 pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
-    let time_outs = || case.states.complaints.iter().copied().filter(|event| event.wait().is_some_and(|wait| wait.is_start_up));
+    let time_outs =
+        || case.states.complaints.iter().copied().filter(|event| event.wait().is_some_and(|wait| wait.is_start_up));
     let counted = time_outs().find(|event| event.wait().is_some_and(|wait| wait.joined.is_some()));
     let (first, joined) = (order::earliest(time_outs()), counted.and_then(|event| event.wait()?.joined));
     let mut culprits = lacking(case);
@@ -18,7 +19,9 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         let quiet = case.quiet_ranks();
         let named = case.states.complaints.iter().filter(|event| event.subject.process.is_some());
         let is_accounted_for = match joined {
-            Some((came, expected)) => expected.saturating_sub(came) as usize == quiet.len() && case.job.world_size == Some(expected),
+            Some((came, expected)) => {
+                expected.saturating_sub(came) as usize == quiet.len() && case.job.world_size == Some(expected)
+            }
             None => quiet.len() == 1 && named.count() > 1 && time_outs().all(|event| event.subject.process.is_some()),
         };
         culprits = if is_accounted_for { quiet } else { Vec::new() };
@@ -42,7 +45,9 @@ fn lacking(case: &Case<'_, '_>) -> Vec<Who> {
     let waits = case.calls.iter().flat_map(|calls| calls.graph.open_waits()).map(|(_, wait)| wait);
     let lacking = waits.filter(|wait| {
         let are_few = wait.unknown.len() == 1 || wait.unknown.len() < wait.waiters.len();
-        matches!(wait.operation, Operation::StartUp { .. }) && are_few && !wait.unknown.iter().any(|who| case.is_damaged(*who))
+        matches!(wait.operation, Operation::StartUp { .. })
+            && are_few
+            && !wait.unknown.iter().any(|who| case.is_damaged(*who))
     });
     lacking.flat_map(|wait| wait.unknown.iter().copied()).filter(|who| case.complaint(*who).is_none()).collect()
 }

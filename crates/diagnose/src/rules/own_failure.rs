@@ -27,7 +27,11 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     for (class, kind, depth) in KINDS {
         let is_kernel_s = |event: &Event| event.subject.scope == Scope::Host && event.severity < Severity::Fatal;
         let events = case.failures(&[class]).into_iter().filter(|event| is_troubled || !is_kernel_s(event));
-        let (untied, events): (Vec<_>, Vec<_>) = events.partition(|event| is_kernel_s(event) && (event.subject.process.is_none() || (event.severity < Severity::Error && !is_tied_by_pid(case, event))));
+        let (untied, events): (Vec<_>, Vec<_>) = events.partition(|event| {
+            is_kernel_s(event)
+                && (event.subject.process.is_none()
+                    || (event.severity < Severity::Error && !is_tied_by_pid(case, event)))
+        });
         all.extend(hypothesis(case, class, kind, depth, &events));
         // It fits no process of the job. A program's own faults always name theirs.
         let untied: Vec<_> = untied.into_iter().filter(|event| event.severity == Severity::Error).collect();
@@ -39,17 +43,29 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     all
 }
 
-fn hypothesis<'a>(case: &Case<'a, '_>, class: Class, kind: Kind, depth: Depth, events: &[&'a Event]) -> Option<Hypothesis<'a>> {
+fn hypothesis<'a>(
+    case: &Case<'a, '_>,
+    class: Class,
+    kind: Kind,
+    depth: Depth,
+    events: &[&'a Event],
+) -> Option<Hypothesis<'a>> {
     let mut one = group::of(case, kind, depth, events)?;
     match class {
-        _ if events.iter().any(|event| is_tied_by_pid(case, event)) => one.support = Support::Stated(case.states.has_broken),
+        _ if events.iter().any(|event| is_tied_by_pid(case, event)) => {
+            one.support = Support::Stated(case.states.has_broken)
+        }
         Class::HostDown => (one.affected, one.is_widespread) = (case.processes_on(&case.hosts_of(events)), false),
         // The rank that touched it is not the one whose GPU failed.
         Class::PeerGpu => one.support = Support::Circumstantial,
         _ => {}
     }
     // The kernel can show that the GPU contained an ECC error.
-    let is_in_kernel = |class| case.failures(&[class]).iter().any(|event| event.subject.scope == Scope::Host && event.severity == Severity::Error);
+    let is_in_kernel = |class| {
+        case.failures(&[class])
+            .iter()
+            .any(|event| event.subject.scope == Scope::Host && event.severity == Severity::Error)
+    };
     let is_contained = is_in_kernel(Class::GpuError) && !is_in_kernel(Class::GpuHardware);
     one.drains = class == Class::HostDown || (class == Class::GpuHardware && !is_contained);
     let mut one = group::blame(case, one, events);

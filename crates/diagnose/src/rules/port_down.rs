@@ -15,7 +15,14 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     }
     let hypothesis = |one| {
         let hosts = case.hosts_of(&events);
-        Hypothesis { support: Support::Circumstantial, drains: hosts.len() == 1, hosts, affected: Vec::new(), is_widespread: false, ..one }
+        Hypothesis {
+            support: Support::Circumstantial,
+            drains: hosts.len() == 1,
+            hosts,
+            affected: Vec::new(),
+            is_widespread: false,
+            ..one
+        }
     };
     group::of(case, Kind::IbError, Depth::Suspicion, &events).map(hypothesis).into_iter().collect()
 }

@@ -5,9 +5,9 @@ use ranklens_model::{Class, Event};
 use super::group;
 use crate::Kind;
 use crate::case::{Case, of_class};
+use crate::fault_detail::{FaultDetail, Party, Role};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
-use crate::fault_detail::{Party, Role, FaultDetail};
 
 /// Each class with its kind, and whether it is a fault of the hardware or the system where only some hosts have it.
 const KINDS: [(Class, Kind, bool); 9] = [
@@ -27,10 +27,12 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     let gave_up: rustc_hash::FxHashSet<_> = trails.iter().map(|trail| trail.subject.process).collect();
     let hypothesis = |(class, kind, drains): (Class, Kind, bool)| {
         // Devices warn all the time, and the error code that is passed up shows that this one mattered.
-        let warnings = of_class(&case.states.hints, &[class]).into_iter().filter(|event| gave_up.contains(&event.subject.process));
+        let warnings =
+            of_class(&case.states.hints, &[class]).into_iter().filter(|event| gave_up.contains(&event.subject.process));
         let events: Vec<&Event> = case.failures(&[class]).into_iter().chain(warnings).collect();
         let mut one = group::of(case, kind, Depth::Failure, &events)?;
-        let has_given_up = case.states.has_broken || events.iter().any(|event| gave_up.contains(&event.subject.process));
+        let has_given_up =
+            case.states.has_broken || events.iter().any(|event| gave_up.contains(&event.subject.process));
         let is_fatal = events.iter().any(|event| event.severity == ranklens_model::Severity::Fatal);
         one.support = match class {
             Class::IbDevice if !is_fatal => Support::Inferred(has_given_up),
@@ -42,7 +44,13 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
     KINDS.into_iter().filter_map(hypothesis).collect()
 }
 
-fn blame<'a>(case: &Case<'a, '_>, mut one: Hypothesis<'a>, events: &[&Event], class: Class, drains: bool) -> Hypothesis<'a> {
+fn blame<'a>(
+    case: &Case<'a, '_>,
+    mut one: Hypothesis<'a>,
+    events: &[&Event],
+    class: Class,
+    drains: bool,
+) -> Hypothesis<'a> {
     let hosts = case.hosts_of(events);
     let is_host_s = !hosts.is_empty() && hosts.len() < case.states.hosts.len();
     // Each rank has a GPU and an adapter of its own, and shares the rest with its host.

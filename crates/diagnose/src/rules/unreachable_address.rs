@@ -6,9 +6,9 @@ use ranklens_model::{Class, Interface, Source};
 
 use crate::Kind;
 use crate::case::{Case, of_class};
+use crate::fault_detail::{Citation, FaultDetail};
 use crate::hypothesis::{Depth, Hypothesis};
 use crate::policy::Support;
-use crate::fault_detail::{Citation, FaultDetail};
 
 const BRIDGES: [&str; 7] = ["docker", "br-", "virbr", "veth", "cni", "lxc", "podman"];
 
@@ -36,9 +36,12 @@ fn tried<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
     let (job, failures) = (case.job, case.failures(&[Class::Connect]));
     let has_fallen_back = !of_class(&case.states.survived, &[Class::LoopbackFallback]).is_empty();
     // On one host loopback is right, and the other end has died.
-    let has_several_hosts = has_fallen_back || case.states.hosts.len() > 1 || (case.states.hosts.len() == 1 && job.unseen_ranks().next().is_some() && job.world_size_stated);
+    let has_several_hosts = has_fallen_back
+        || case.states.hosts.len() > 1
+        || (case.states.hosts.len() == 1 && job.unseen_ranks().next().is_some() && job.world_size_stated);
     let interfaces = job.processes.iter().flat_map(|process| &process.setup.interfaces);
-    let bridges: rustc_hash::FxHashMap<&str, &Interface> = interfaces.filter(|all| is_bridge(all)).map(|bridge| (&*bridge.address.value, bridge)).collect();
+    let bridges: rustc_hash::FxHashMap<&str, &Interface> =
+        interfaces.filter(|all| is_bridge(all)).map(|bridge| (&*bridge.address.value, bridge)).collect();
     failures.iter().find_map(|&event| {
         let peer: &str = event.failure()?.peer.as_ref()?;
         let bridge = bridges.get(peer).copied();
@@ -52,7 +55,8 @@ fn tried<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
 
 /// It can also hang a start-up without a word.
 fn offered<'a>(case: &Case<'a, '_>) -> Option<Hypothesis<'a>> {
-    let mut handles = case.job.processes.iter().filter_map(|process| process.track(Source::Log)).flat_map(|track| &track.handles);
+    let mut handles =
+        case.job.processes.iter().filter_map(|process| process.track(Source::Log)).flat_map(|track| &track.handles);
     if case.states.hosts.len() < 2 || handles.any(|handle| handle.ready) {
         return None;
     }
