@@ -36,8 +36,9 @@ fn no_innocent_rank_is_named_firmly() {
 #[test]
 fn every_kind_is_expected_here_or_in_a_test_of_verdicts() {
     let tests = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/verdicts")).unwrap();
-    let paths = tests.map(|entry| entry.unwrap().path()).chain([folder().join("verdicts.txt")]);
-    let text: String = paths.map(|path| std::fs::read_to_string(path).unwrap()).collect();
+    let paths = tests.map(|entry| entry.unwrap().path());
+    let verdicts = CASES.iter().map(|case| gist(case.diagnosis.as_ref()));
+    let text: String = paths.map(|path| std::fs::read_to_string(path).unwrap()).chain(verdicts).collect();
     let names = ranklens_diagnose::Kind::ALL.iter().map(|kind| kind.name());
     let is_expected = |name: &&str| [format!("{name} ["), format!("\"{name}\"")].iter().any(|form| text.contains(form));
     assert_eq!(Vec::from_iter(names.filter(|name| !is_expected(name))), [""; 0]);
