@@ -227,3 +227,21 @@ pub enum Basis {
     /// No record states its identity: handles were joined by size, order of creation and layout.
     Assumed,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rank_is_found_whichever_others_are_missing() {
+        for present in 0..1u32 << 10 {
+            let ranks = (0..10).filter(|rank| present >> rank & 1 == 1).map(|rank| Some(Rank(rank))).chain([None; 2]);
+            let job =
+                Job { processes: ranks.map(|rank| Process { rank, ..Process::default() }).collect(), ..Job::default() };
+            for rank in (0..14).map(Rank) {
+                let searched = job.processes.iter().position(|process| process.rank == Some(rank));
+                assert_eq!(job.process_of(rank), searched.map(ProcessId::new));
+            }
+        }
+    }
+}
