@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the speed figures of docs/figures.md, and prints them as rows of a table.
 
-Each answer is checked before it is timed. A yardstick takes turns with the program, so that their ratio holds on a
+Each answer is checked. A yardstick takes turns with the program, so that their ratio holds on a
 machine whose speed varies. Inputs are generated once, into target/benchmarks, and need 4 GB in all.
 """
 
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,6 +64,7 @@ DIAGNOSE = "diagnose {input}"
 REPORT = "report {input} -o {input}.html"
 LARGE_RING = "simulate --topology {here}/ring-1024.yaml --collective all_reduce --algorithm ring --sizes 64MiB"
 HIERARCHY = "simulate --collective all_reduce --algorithm hierarchical --sizes 1GiB --topology {here}/"
+CLUSTER = "simulate --topology h100-cluster --ranks 2048 --collective all_reduce --sizes "
 REPLAYED = "healthy --dp 16 --pp 4 --layers 8 --steps 26"
 
 BENCHMARKS = {
@@ -93,9 +95,8 @@ BENCHMARKS = {
     "fat-tree": Benchmark("", HIERARCHY + "fat-tree-65536.yaml", simulates),
     "torus": Benchmark("", HIERARCHY + "torus-65536.yaml", simulates),
     "torus-gateway": Benchmark("", HIERARCHY + "torus-65536.yaml --set levels.0.gateway=last", simulates),
-    "cluster": Benchmark(
-        "", "simulate --topology h100-cluster --ranks 2048 --collective all_reduce --sizes 1GiB", simulates
-    ),
+    "cluster": Benchmark("", CLUSTER + "1GiB", simulates),
+    "cluster-sweep": Benchmark("", CLUSTER + ",".join(str(8 << power) for power in range(30)), simulates),
 }
 
 
@@ -103,15 +104,16 @@ class Run(NamedTuple):
     wall_seconds: float
     processor_seconds: float
     megabytes: float
-    output: bytes
 
 
-def run(command: list[str]) -> Run:
+def run(command: list[str], output: str = "answer.json") -> Run:
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "LC_ALL": "C"}) as process:
-        output = process.stdout.read() if process.stdout else b""
+    with (
+        (INPUTS / output).open("wb") as file,
+        subprocess.Popen(command, stdout=file, env={**os.environ, "LC_ALL": "C"}) as process,
+    ):
         usage = os.wait4(process.pid, 0)[2]
-    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def generated(words: list[str]) -> tuple[Path, int]:
@@ -126,8 +128,9 @@ def generated(words: list[str]) -> tuple[Path, int]:
     return folder, int(culprit.read_text())
 
 
-def measure(program: str, benchmark: Benchmark, runs: int, is_small: bool) -> str | None:
+def measure(program: str, name: str, runs: int, is_small: bool) -> str | None:
     """The cells of a row, or nothing if the answer is wrong."""
+    benchmark = BENCHMARKS[name]
     words = benchmark.generate.split()
     folder, culprit = generated([words[0], "--dp", "4"] if words and is_small else words)
     command, yardstick = (
@@ -135,14 +138,16 @@ def measure(program: str, benchmark: Benchmark, runs: int, is_small: bool) -> st
         for line in (benchmark.command, benchmark.yardstick)
     )
     command = [program, *command, "--json"]
-    output = run(command).output
-    if not output or not benchmark.check(json.loads(output), culprit):
-        return None
+    # The first run fills the page cache.
+    run(command)
     own, ratios = [], []
     for _ in range(runs):
         own.append(run(command))
         if yardstick:
-            ratios.append(own[-1].wall_seconds / run(yardstick).wall_seconds)
+            ratios.append(own[-1].wall_seconds / run(yardstick, "yardstick.txt").wall_seconds)
+    answer = (INPUTS / "answer.json").read_bytes()
+    if not answer or not benchmark.check(json.loads(answer), culprit):
+        return None
     cells = [
         f"{statistics.median(one.wall_seconds for one in own):.2f} s",
         f"{statistics.median(one.processor_seconds for one in own):.2f} s",
@@ -164,9 +169,12 @@ def main() -> None:
     if not os.access(args.program, os.X_OK):
         parser.error(f"{args.program} is not built; run `cargo build --release`")
     print("| Benchmark | Wall time | Processor time | Memory | Against the yardstick |\n|---|---|---|---|---|")
+    INPUTS.mkdir(parents=True, exist_ok=True)
     is_any_wrong = False
     for name in args.names or BENCHMARKS:
-        cells = measure(args.program, BENCHMARKS[name], max(args.runs, 1), args.small)
+        # A child's peak memory starts at its parent's, so a large answer must not stay in this process.
+        with ProcessPoolExecutor(1) as fresh:
+            cells = fresh.submit(measure, args.program, name, max(args.runs, 1), args.small).result()
         is_any_wrong |= cells is None
         print(f"| {name} | {cells or 'wrong answer'} |", flush=True)
     sys.exit(is_any_wrong)
