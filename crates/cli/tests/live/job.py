@@ -141,6 +141,8 @@ def train(spawned_rank: int | None, args: argparse.Namespace) -> None:
         step(batch.to(device))
     if rank == 0:
         print(f"trained in {time.monotonic() - began:.2f} s with {time.process_time() - processor_s:.2f} s of a core")
+    # Python can abort if it exits while a thread of Gloo is still letting go of the last call.
+    time.sleep(0.5)
     dist.destroy_process_group()
 
 
