@@ -11,8 +11,9 @@ use super::calls::Repeatable;
 use super::masks::{self, WINDOW};
 use super::{call, record};
 
-/// The most different calls that are remembered, which take 13 MB. More than that are parsed again.
-const MOST_REMEMBERED: usize = 200_000;
+/// The most different calls that are remembered, which take 50 MB: 4,096 ranks that each send to and receive from 100
+/// peers. Further ones are parsed every time.
+const MOST_REMEMBERED: usize = 900_000;
 
 /// A line whose only record begins as a call does.
 pub(crate) struct CallLine<'a> {
@@ -83,10 +84,9 @@ pub(super) struct Repeats(FxHashMap<u64, (usize, Repeatable)>);
 
 impl Repeats {
     pub(super) fn remember(&mut self, line: &CallLine<'_>, process: usize, call: Repeatable) {
-        if self.0.len() == MOST_REMEMBERED {
-            self.0.clear();
+        if self.0.len() < MOST_REMEMBERED || self.0.contains_key(&line.hash) {
+            self.0.insert(line.hash, (process, call));
         }
-        self.0.insert(line.hash, (process, call));
     }
 
     #[inline(always)]
