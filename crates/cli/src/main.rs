@@ -3,6 +3,7 @@
 mod commands;
 mod console;
 mod load;
+mod outcome;
 
 use std::io;
 use std::process::ExitCode;
@@ -11,6 +12,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::console::Console;
+use crate::outcome::Outcome;
 
 /// Finds the rank to blame when a distributed training job hangs, and explains, replays and simulates its communication.
 #[derive(Parser)]
@@ -24,18 +26,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     console: Console,
-}
-
-/// How a command that ran to its end turned out. An error is exit status 2.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Outcome {
-    Fine = 0,
-    /// A fault was found, or a run failed, timed out or gave wrong data.
-    Fault = 1,
-    /// Bad usage, which has been reported: under a launcher only one process may say so.
-    Refused = 2,
-    /// The evidence is too damaged or partial to say.
-    Inconclusive = 3,
 }
 
 fn main() -> ExitCode {

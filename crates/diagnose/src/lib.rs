@@ -15,6 +15,7 @@ mod causes;
 mod course;
 mod doubts;
 pub mod fault_detail;
+mod finding;
 mod hypothesis;
 mod kind;
 mod order;
@@ -30,11 +31,12 @@ use ranklens_model::Job;
 
 pub use crate::causes::{Disposition, Reason};
 pub use crate::course::{Moment, StackGroup, Stall};
+pub use crate::finding::Finding;
 pub use crate::kind::Kind;
 pub use crate::policy::Confidence;
 pub use crate::states::State;
 pub use crate::status::{Note, Outcome, Status};
-pub use crate::verdict::{Finding, Verdict};
+pub use crate::verdict::Verdict;
 pub use crate::who::Who;
 
 /// Diagnoses the last attempt that failed, else the last of all. Each job comes with its number among `attempts`.

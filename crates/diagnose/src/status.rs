@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::case::{self, Case};
 use crate::causes::Disposition;
 use crate::fault_detail::FaultDetail;
-use crate::verdict::Finding;
+use crate::finding::Finding;
 use crate::who::{Who, processes};
 
 /// Whether a cause was found.

@@ -19,9 +19,8 @@ use ranklens_model::{FailedRun, Measurements, stats};
 use crate::hosts::{Group, Hosts};
 pub use crate::result::{Blame, Cell, Health, Host, Series, SlowPath, Split, Status};
 use crate::series::Comparison;
+pub use crate::series::SLOW_BELOW;
 
-/// A run is slow below this share of the reference. Healthy runs of a real sweep differ by 5%.
-pub const SLOW_BELOW: f64 = 0.8;
 /// The most records that bear out one finding.
 const MOST_EVIDENCE: usize = 4;
 

@@ -6,9 +6,11 @@ use ranklens_model::units::{counted, format_bandwidth};
 use ranklens_model::{Collective, Evidence, FailedRun, MeasuredRun, stats};
 use rustc_hash::FxHashSet;
 
-use crate::SLOW_BELOW;
 use crate::hosts::{Group, Hosts};
 use crate::result::{Cell, Host, Series};
+
+/// A run is slow below this share of the reference. Healthy runs of a real sweep differ by 5%.
+pub const SLOW_BELOW: f64 = 0.8;
 
 /// Below this size a run measures latency more than bandwidth.
 pub(crate) const LEAST_BANDWIDTH_BYTES: u64 = 1 << 20;

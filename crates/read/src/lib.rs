@@ -8,6 +8,7 @@ mod ascend;
 mod capture;
 mod catalogue;
 mod dump;
+mod error;
 mod file_name;
 mod format;
 mod input;
@@ -26,29 +27,16 @@ mod unread;
 mod unwrap;
 mod words;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ranklens_model::{Facts, Process};
 
+pub use crate::error::ReadError;
 use crate::format::Format;
 pub use crate::input::Meter;
 use crate::input::{Stream, Visited};
 pub use crate::measurements::read_measurements;
-
-/// Why nothing could be read.
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {
-    /// A path that the user gave cannot be reached.
-    #[error("cannot read {}: {cause}", path.display())]
-    Path {
-        /// The path.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-}
 
 /// How profiles are read.
 #[derive(Debug, Clone, Default)]

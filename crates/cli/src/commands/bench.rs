@@ -19,8 +19,8 @@ use serde::Serialize;
 use super::bench_pairs::{Pairs, Request};
 use super::nccl_tests::{self, IgnoredFlags, Split};
 use super::world::{BackendFlags, Init, fail, parse_timeout, refuse};
-use crate::Outcome;
 use crate::console::Console;
+use crate::outcome::Outcome;
 
 /// Time one collective over a range of sizes, with the flags and the table of nccl-tests
 #[derive(clap::Args)]

@@ -16,8 +16,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::world::{fail, refuse};
-use crate::Outcome;
 use crate::console::{Console, complain};
+use crate::outcome::Outcome;
 
 const NO_START: &str = "\nMPI needs some links to start at all. Put it on another network than the one under test, or \
                         start nccl-tests once for each pair.";

@@ -9,9 +9,9 @@ use ranklens_render::{calibrate as render, file};
 use ranklens_sim::calibrate::Hints;
 
 use super::pictures::save;
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{self, Bar};
+use crate::outcome::Outcome;
 
 const COUNTS: std::ops::RangeInclusive<i64> = 1..=Rank::LIMIT as i64;
 

@@ -6,9 +6,9 @@ use ranklens_model::format_ranges;
 use ranklens_render::diagnosis::{Confidence, Diagnosis, Status};
 use ranklens_render::text::printable;
 
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{Bar, Input};
+use crate::outcome::Outcome;
 
 /// Name the cause of a failed or hung job, and the ranks and hosts to blame
 #[derive(clap::Args)]

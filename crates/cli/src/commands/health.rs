@@ -7,9 +7,9 @@ use ranklens_plot::Format;
 use ranklens_render::text::printable;
 
 use super::pictures::save;
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{self, Bar};
+use crate::outcome::Outcome;
 
 /// Name the slow hosts, failed pairs, bad paths and islands of a cluster, from benchmark runs
 #[derive(clap::Args)]

@@ -25,8 +25,8 @@ mod startup;
 mod summary;
 mod world;
 
-use crate::Outcome;
 use crate::console::Console;
+use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -11,9 +11,9 @@ use ranklens_sim::Topology;
 use serde::Serialize;
 
 use super::pictures::{AnnotationFlags, charts, diagram, save, save_all};
-use crate::Outcome;
 use crate::console::Console;
 use crate::load;
+use crate::outcome::Outcome;
 
 /// Draw topologies, or redraw the results of a sweep
 #[derive(clap::Args)]

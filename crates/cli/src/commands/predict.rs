@@ -8,9 +8,9 @@ use ranklens_render::predict as render;
 use ranklens_sim::Choice;
 use ranklens_sim::predict::Placement;
 
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{Bar, Input};
+use crate::outcome::Outcome;
 
 /// Simulate a recorded job on other topologies, and compare the times
 #[derive(clap::Args)]

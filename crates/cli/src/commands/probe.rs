@@ -14,8 +14,8 @@ use ranklens_probe::{Probe, Settings, WORLD};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::world::{BackendFlags, parse_timeout};
-use crate::Outcome;
 use crate::console::Console;
+use crate::outcome::Outcome;
 
 /// Test a cluster's start-up before a job: time it at several sizes, and see that it fails as it should
 #[derive(clap::Args)]

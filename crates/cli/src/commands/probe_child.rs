@@ -9,8 +9,8 @@ use ranklens_probe::{BLOCKED, Drill};
 use ranklens_replay::Start;
 
 use super::world::{BackendFlags, Init, fail, parse_timeout};
-use crate::Outcome;
 use crate::console::Console;
+use crate::outcome::Outcome;
 
 /// Internal to `probe`
 #[derive(clap::Args)]

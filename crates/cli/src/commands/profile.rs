@@ -8,9 +8,9 @@ use ranklens_profile::{Settings, mindspeed};
 use ranklens_read::ProfileOptions;
 use ranklens_render::profile as render;
 
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{self, Bar, Input};
+use crate::outcome::Outcome;
 
 /// Show what makes a job slow, what mending it would gain, and where communication time goes
 #[derive(clap::Args)]

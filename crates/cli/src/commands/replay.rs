@@ -15,9 +15,9 @@ use ranklens_replay::{Plan, Program, RankResult, Report, Selection, distribute, 
 
 use super::replay_failure::FailureReporter;
 use super::world::{BackendFlags, Init, fail, parse_timeout, refuse};
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{self, Input};
+use crate::outcome::Outcome;
 
 /// Run a job's communication again without the model, on generated data, and check every result
 #[derive(clap::Args)]

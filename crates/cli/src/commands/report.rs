@@ -11,9 +11,9 @@ use ranklens_render::timeline;
 use serde::Serialize;
 
 use super::profile::JobFlags;
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{self, Bar, Input};
+use crate::outcome::Outcome;
 
 /// Write one self-contained HTML page with the verdict, the start-up and the profile of a job
 #[derive(clap::Args)]

@@ -13,8 +13,8 @@ use ranklens_model::units::parse_seconds;
 use ranklens_render::text::printable;
 use serde_json::Value;
 
-use crate::Outcome;
 use crate::console::{self, Console};
+use crate::outcome::Outcome;
 
 /// Run a job, and name the rank that the others wait for while it still hangs
 #[derive(clap::Args)]

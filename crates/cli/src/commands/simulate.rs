@@ -11,9 +11,9 @@ use ranklens_sim::{Choice, Protocol, Run, Study, Sweep, algorithms};
 use serde::Serialize;
 
 use super::pictures::{AnnotationFlags, charts, diagram, save_all};
-use crate::Outcome;
 use crate::console::Console;
 use crate::load;
+use crate::outcome::Outcome;
 
 /// Simulate collectives on any topology, check them with real data, and compare the times
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use ranklens_api::Input;
 
-use crate::Outcome;
 use crate::console::Console;
+use crate::outcome::Outcome;
 
 /// Look at a job that is hanging now, and name the rank that the others wait for
 #[derive(clap::Args)]

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{Bar, Input};
+use crate::outcome::Outcome;
 
 /// Show how long communicators take to start, in which phase, and for whom the others wait
 #[derive(clap::Args)]

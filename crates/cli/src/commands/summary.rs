@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::Outcome;
 use crate::console::Console;
 use crate::load::{self, Bar, Input};
+use crate::outcome::Outcome;
 
 /// Show what a job called, and every operation whose ranks do not match
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use ranklens_comm::{Backend, World};
 use ranklens_model::units::parse_seconds;
 use ranklens_replay::Start;
 
-use crate::Outcome;
 use crate::console::{Console, complain};
+use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Back end")]

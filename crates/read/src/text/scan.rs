@@ -4,13 +4,11 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::{clock, stack_dump, traceback};
+use super::traceback::{self, LINES_AFTER_LEAD};
+use super::{clock, stack_dump};
 use crate::catalogue::{self, Prefilter};
 use crate::nccl::CallLine;
 use crate::nccl::record::{self, Record};
-
-/// The last line of a traceback can say anything, so this many lines are kept after each frame and at a block's start.
-pub(super) const LINES_AFTER_LEAD: usize = 48;
 
 /// The most bytes of a line that is not NCCL's that are looked at, from shortly before the first word of interest.
 const LONGEST_MESSAGE: usize = 1 << 14;

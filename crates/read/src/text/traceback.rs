@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use ranklens_model::{Frame, Stack};
 
-use super::scan::LINES_AFTER_LEAD;
 use crate::catalogue::frames;
 use crate::words::{after, between, leading, number_after};
+
+/// The last line of a traceback can say anything, so this many lines are kept after each frame and at a block's start.
+pub(super) const LINES_AFTER_LEAD: usize = 48;
 
 pub(super) const OPENING: &str = "Traceback (most recent call last)";
 const FRAME: &str = "File \"";
