@@ -53,7 +53,7 @@ pub enum FaultDetail<'a> {
         others: Vec<Who>,
     },
     /// A rank's call differs from its earlier steps or from the other groups of its kind, and its peers left no dump.
-    LoneArgument {
+    UnmatchedArgument {
         /// The call.
         call: CallName,
         /// What it passed.

@@ -21,7 +21,7 @@ pub(super) fn rule<'a>(case: &Case<'a, '_>) -> Vec<Hypothesis<'a>> {
         for (index, divergence) in calls.divergences.iter().enumerate() {
             let mut one = match &divergence.detail {
                 Detail::Sides(disagreement) => of_sides(case, calls, divergence, disagreement),
-                Detail::UnmatchedCall(unmatched) => of_lone(case, calls, divergence, unmatched),
+                Detail::UnmatchedCall(unmatched) => of_unmatched(case, calls, divergence, unmatched),
             };
             let held_up: Vec<usize> =
                 (0..graph.waits.len()).filter(|wait| graph.waits[*wait].divergence == Some(index)).collect();
@@ -89,7 +89,7 @@ fn of_sides<'a>(
     one
 }
 
-fn of_lone<'a>(
+fn of_unmatched<'a>(
     case: &Case<'a, '_>,
     calls: &Calls<'_>,
     divergence: &Divergence,
@@ -98,7 +98,7 @@ fn of_lone<'a>(
     let (lane, track) = (&calls.graph.alignment.lanes[divergence.lane], case.job.track(&unmatched.member));
     let (made, culprit) = (*track.signature(unmatched.call), Who::Process(unmatched.member.process));
     let reports = of_class(&case.states.complaints, &[Class::SizesDiffer]);
-    let detail = FaultDetail::LoneArgument {
+    let detail = FaultDetail::UnmatchedArgument {
         call: name(lane, divergence.row, made.op),
         made,
         usual: unmatched.usual,

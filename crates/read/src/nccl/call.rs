@@ -51,7 +51,7 @@ impl Arguments {
 }
 
 /// The first fields of a call record, which hold all that changes when a process repeats a call.
-pub(super) struct Lead<'a> {
+pub(super) struct LeadingFields<'a> {
     pub(super) name: &'a [u8],
     pub(super) launches: u32,
     pub(super) count: Option<u64>,
@@ -60,7 +60,7 @@ pub(super) struct Lead<'a> {
 }
 
 #[inline(always)]
-pub(super) fn parse_lead(body: &[u8]) -> Option<Lead<'_>> {
+pub(super) fn parse_leading_fields(body: &[u8]) -> Option<LeadingFields<'_>> {
     let colon = Some(digits::place_of(b':', body.first_chunk()?)).filter(|colon| *colon < 16);
     let name = &body[..colon.or_else(|| memchr::memchr(b':', &body[..body.len().min(40)]))?];
     let mut cursor = Cursor(&body[name.len()..]);
@@ -71,7 +71,7 @@ pub(super) fn parse_lead(body: &[u8]) -> Option<Lead<'_>> {
         if cursor.key(b" count ").is_some() {
             count = Some(cursor.decimal()?);
         } else if cursor.key(b" datatype ").is_some() {
-            return Some(Lead { name, launches, count, rest: cursor.0 });
+            return Some(LeadingFields { name, launches, count, rest: cursor.0 });
         } else {
             cursor.buffer_key()?.skip_pointer()?;
         }
@@ -80,7 +80,7 @@ pub(super) fn parse_lead(body: &[u8]) -> Option<Lead<'_>> {
 
 /// Reads a call record that is whole through its `stream`, and returns it with its length.
 pub(super) fn parse(body: &[u8]) -> Option<(CallRecord, usize)> {
-    let Lead { name, launches, count, rest } = parse_lead(body)?;
+    let LeadingFields { name, launches, count, rest } = parse_leading_fields(body)?;
     let (mut cursor, mut arguments) = (Cursor(rest), Arguments { count, ..Arguments::default() });
     arguments.dtype = cursor.decimal()?;
     cursor.optional(b" typesize ");

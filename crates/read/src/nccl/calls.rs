@@ -26,7 +26,7 @@ struct Live {
 /// What a call was found to be, which holds for its repeats until a pointer is bound or dropped.
 #[derive(Clone, Copy)]
 pub(super) struct Repeatable {
-    bindings: u64,
+    revision: u64,
     /// `None` for a call whose size is not its `count`.
     count: Option<u64>,
     signature: u32,
@@ -40,8 +40,8 @@ pub(super) struct Calls {
     pub(super) track: Track,
     signatures: SignatureIndex,
     live: FxHashMap<u64, Live>,
-    /// How often `live` has changed.
-    bindings: u64,
+    /// Goes up whenever `live` changes or the process ends, which makes each [`Repeatable`] stale.
+    revision: u64,
     group_depth: u32,
     group_has_call: bool,
     /// Whether records state where groups begin, so that equal `opCount`s need not be used to find them.
@@ -55,7 +55,7 @@ impl Calls {
             track,
             signatures: SignatureIndex::default(),
             live: FxHashMap::default(),
-            bindings: 0,
+            revision: 0,
             group_depth: 0,
             group_has_call: false,
             groups_are_stated: false,
@@ -164,7 +164,7 @@ impl Calls {
         let (signature, live) = (record.signature?, self.live.get(&record.pointer)?);
         let call = self.track.calls.last().filter(|_| !self.track.gaps.tail)?;
         Some(Repeatable {
-            bindings: self.bindings,
+            revision: self.revision,
             count: signature.count.recorded(),
             signature: call.signature,
             handle: call.handle,
@@ -176,7 +176,7 @@ impl Calls {
     /// Adds `call` again with another `opCount` and `count`. Returns `false`, and adds nothing, if it must be parsed anew.
     #[inline(always)]
     pub(super) fn repeat(&mut self, call: &mut Repeatable, launches: u32, count: u64, line: u64) -> bool {
-        let is_stale = call.bindings != self.bindings || call.has_launched == Some(launches == 0);
+        let is_stale = call.revision != self.revision || call.has_launched == Some(launches == 0);
         if is_stale || self.track.calls.len() >= CALL_LIMIT {
             return false;
         }
@@ -190,7 +190,7 @@ impl Calls {
 
     /// Makes every earlier [`Repeatable`] stale.
     pub(super) fn end_repeats(&mut self) {
-        self.bindings += 1;
+        self.revision += 1;
     }
 
     fn handle_of(&mut self, record: &CallRecord, device: Option<u32>) -> Option<u16> {
@@ -203,7 +203,7 @@ impl Calls {
             if record.size.is_none_or(|size| live.size == Some(size)) && !is_anew {
                 if !live.has_launched && record.launches > 0 {
                     live.has_launched = true;
-                    self.bindings += 1;
+                    self.revision += 1;
                 }
                 return Some(live.handle);
             }

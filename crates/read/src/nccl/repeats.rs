@@ -22,7 +22,8 @@ pub(crate) struct CallLine<'a> {
     pub(crate) line: u32,
     pub(super) launches: u32,
     pub(super) count: u64,
-    /// Of the author, the kind of call and all that follows `count`. Two calls of one log do not share 64 bits.
+    /// Of the author, the kind of call and all that follows `count`. The text is not compared again: a full table
+    /// has a collision with a chance of about 1 in 40 million.
     hash: u64,
 }
 
@@ -37,7 +38,7 @@ impl<'a> CallLine<'a> {
         let before_marker = block[..marker].strip_suffix(b" ")?;
         let body_start = block.len() - block[marker..].strip_prefix(b"NCCL INFO ")?.len();
         let end = next_stop(block, body_start).filter(|end| block[*end] == b'\n')?;
-        let lead = call::parse_lead(&block[body_start..end])?;
+        let lead = call::parse_leading_fields(&block[body_start..end])?;
         let start = prefix_start(block, before_marker)?;
         let mut hasher = FxHasher::with_seed(usize::from(lead.count.is_some()));
         hasher.write(&block[start..body_start + lead.name.len()]);
@@ -64,6 +65,7 @@ fn next_stop(block: &[u8], mut from: usize) -> Option<usize> {
 #[inline(always)]
 fn prefix_start(block: &[u8], head: &[u8]) -> Option<usize> {
     let [author @ .., b' ', b'[', b'0'..=b'9', b']'] = head else { return record::prefix_start(head) };
+    // The host starts after the third last byte that no name has; the last two are the colons.
     let offset = author.len().saturating_sub(WINDOW - 1);
     let mut separators = !masks::in_name(block[offset..].first_chunk()?) & ((1 << (author.len() - offset)) - 1);
     for _ in 0..2 {

@@ -43,7 +43,7 @@ pub(super) fn summary(verdict: &Verdict<'_>, finding: &Finding<'_>) -> String {
             format!("ranks were told to reach their peers at {address}, which never leaves a host.")
         }
         FaultDetail::Ended { event, silence } => ended(finding, event, *silence),
-        FaultDetail::Divergence { .. } | FaultDetail::LoneArgument { .. } => divergence(job, finding),
+        FaultDetail::Divergence { .. } | FaultDetail::UnmatchedArgument { .. } => divergence(job, finding),
         FaultDetail::StatedMismatch(event) => {
             let show = |call: &QuotedCall| format!("{} as #{}", call.signature, call.number);
             let calls = match event.failure().map(|failure| &failure.calls[..]) {
@@ -197,7 +197,7 @@ fn divergence(job: &Job, finding: &Finding<'_>) -> String {
         name_call(job, call, 1).replacen(&format!("{} ", call.op), "", 1)
     };
     let (sentence, tie_break) = match &finding.detail {
-        FaultDetail::LoneArgument { call, made, usual, tie_break } => {
+        FaultDetail::UnmatchedArgument { call, made, usual, tie_break } => {
             let witness =
                 if *tie_break == TieBreak::History { "its earlier steps" } else { "the other groups of that kind" };
             return format!(
